@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 from yarl import URL
@@ -27,8 +28,9 @@ class RemoteWire(ABC):
         self._name = name
         self._provider = provider
         self._transport = transport
-        self._message_key = (provider.wire, name)
-        self._tool_key = (provider.wire, provider.plain_schemas)
+        # Text, since a tuple would be hashed again at each of the many look-ups.
+        self._message_key = f"{provider.wire} {name}"
+        self._tool_key = f"{provider.wire} {provider.plain_schemas}"
         self._refused_schemas: list[JsonObject] = []
 
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
@@ -58,6 +60,14 @@ class RemoteWire(ABC):
     @abstractmethod
     def _holds_answer(self, request: Request, schema: JsonObject) -> bool:
         """Whether the reply's text can be held to `schema` with the model still free to call a tool."""
+
+    def _messages(self, messages: Sequence[Message]) -> list[bytes]:
+        key = self._message_key
+        return [message.memo.get(key) or self._message(message) for message in messages]
+
+    def _tools(self, tools: Sequence[ToolSpec]) -> bytes:
+        key = self._tool_key
+        return b",".join([tool.memo.get(key) or self._tool(tool) for tool in tools])
 
     def _message(self, message: Message) -> bytes:
         encoded: bytes | None = message.memo.get(self._message_key)

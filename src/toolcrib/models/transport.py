@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from itertools import count
-from typing import Protocol
 
 import aiohttp
 from yarl import URL
@@ -16,7 +15,8 @@ from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.proxies import proxy_for
 from toolcrib.core.retry import retry_delay
 from toolcrib.core.secrets import Secrets
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import Json
+from toolcrib.models.reading import Reader
 
 MAX_REPLY_BYTES = 16 << 20
 # A stream wraps each token in about 250 bytes.
@@ -46,19 +46,6 @@ _STATUSES = {
 
 class Rejected(ModelError):
     """The server found fault with the request itself, before any text was passed on."""
-
-
-class Reader(Protocol):
-    """Builds one reply from what a protocol sends."""
-
-    shown: bool
-    """Whether text has been passed on, which a second attempt would repeat."""
-
-    def read(self, document: JsonObject, *, whole: bool) -> None:
-        """Take one event of a stream, or the whole reply."""
-
-    def finish(self, *, ended: bool) -> Reply | None:
-        """`ended` says that the server marked the end. None where too little arrived to be of use."""
 
 
 class _Failure(Exception):

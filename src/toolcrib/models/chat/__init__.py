@@ -28,9 +28,9 @@ class ChatCompletions(RemoteWire):
             self._streaming += b',"stream_options":{"include_usage":true}'
 
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply:
-        parts = [self._head, b',"messages":[', b",".join(map(self._message, request.messages)), b"]"]
+        parts = [self._head, b',"messages":[', b",".join(self._messages(request.messages)), b"]"]
         if request.tools:
-            parts += b',"tools":[', b",".join(map(self._tool, request.tools)), b"]"
+            parts += b',"tools":[', self._tools(request.tools), b"]"
         estimate = sum(map(len, parts)) // BYTES_A_TOKEN
         if self._provider.drops_overflow and estimate > self._provider.context:
             raise ContextOverflow(

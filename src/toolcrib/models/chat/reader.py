@@ -7,6 +7,7 @@ from typing import Literal
 from toolcrib.core.model import Reply
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import cut_off, read_call
+from toolcrib.models.reading import Reader
 from toolcrib.models.transport import BYTES_A_TOKEN
 
 _UNFINISHED = ("error", "abort", "insufficient_system_resource")
@@ -28,13 +29,9 @@ class _Draft:
         return bool(self.arguments) and not read_call("", name, "".join(self.arguments)).problem
 
 
-class ChatReader:
+class ChatReader(Reader):
     def __init__(self, on_text: Callable[[str], None] | None, input_estimate: int, cap: Json) -> None:
-        self.shown = False
-        self._on_text = on_text
-        self._input_estimate = input_estimate
-        self._cap = cap if isinstance(cap, int) and cap > 0 else None
-        self._text: list[str] = []
+        super().__init__(on_text, input_estimate, cap)
         self._reasoning: list[str] = []
         self._details: list[Json] = []
         self._drafts: list[_Draft] = []
@@ -59,10 +56,7 @@ class ChatReader:
             self._add_fragment(position if whole else fragment.get("index"), fragment)
         self._refused = self._refused or bool(part.get("refusal"))
         if text := _text(part.get("content") or part.get("refusal") or ""):
-            self._text.append(text)
-            if self._on_text:
-                self.shown = True
-                self._on_text(text)
+            self._say(text)
 
     def finish(self, *, ended: bool) -> Reply | None:
         broken = self._finish in _UNFINISHED or not (ended or self._finish)
@@ -75,7 +69,7 @@ class ChatReader:
         if self._refused or self._finish == "content_filter":
             stop, calls = "refusal", ()
         # vLLM reports calls that its cap cut short as finished.
-        elif broken or self._finish == "length" or (calls and self._cap and self._tokens_out >= self._cap):
+        elif broken or self._finish == "length" or (calls and self._reaches_cap(self._tokens_out)):
             stop, calls = "length", cut_off(calls)
         return Reply(
             text,

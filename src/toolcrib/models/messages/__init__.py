@@ -50,7 +50,7 @@ class Messages(RemoteWire):
     async def _post(self, request: Request, schema: JsonObject | None, turn: Turn) -> Reply:
         parts = [self._head]
         if request.tools:
-            parts += b',"tools":[', self._marked(b",".join(map(self._tool, request.tools))), b"]"
+            parts += b',"tools":[', self._marked(self._tools(request.tools)), b"]"
         messages = request.messages
         if messages[0].role == "system":
             if messages[0].text.strip():
@@ -72,7 +72,8 @@ class Messages(RemoteWire):
 
     def _turns(self, messages: Sequence[Message], paused: Sequence[Part]) -> bytes:
         """All the results of one step have to open a single user turn."""
-        said = [(message.role == "assistant", blocks) for message in messages if (blocks := self._message(message))]
+        written = zip(messages, self._messages(messages), strict=True)
+        said = [(message.role == "assistant", blocks) for message, blocks in written if blocks]
         if blocks := encode(_paused(paused))[1:-1] if paused else b"":
             said.append((True, blocks))
         turns = [(own, b",".join(one[1] for one in group)) for own, group in groupby(said, key=lambda one: one[0])]

@@ -9,6 +9,7 @@ from toolcrib.core.model import Reply
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.models.calls import read_call
 from toolcrib.models.layout import BREAK, Part, Stop, reply_from
+from toolcrib.models.reading import Reader
 from toolcrib.models.transport import BYTES_A_TOKEN
 
 _STOPS: dict[str, Stop] = {"end_turn": "done", "tool_use": "done", "stop_sequence": "done", "refusal": "refusal"}
@@ -47,11 +48,9 @@ class _Block:
         return Part(None, block | {"input": read_call("", "", arguments).arguments} if arguments else block)
 
 
-class MessagesReader:
+class MessagesReader(Reader):
     def __init__(self, on_text: Callable[[str], None] | None, input_estimate: int, turn: Turn) -> None:
-        self.shown = False
-        self._on_text = on_text
-        self._input_estimate = input_estimate
+        super().__init__(on_text, input_estimate)
         self._turn = turn
         self._blocks: dict[int, _Block] = {}
         self._speaking: _Block | None = None
@@ -106,5 +105,5 @@ class MessagesReader:
     def _show(self, block: _Block, fields: JsonObject) -> None:
         if self._on_text and block.kind == "text" and fields.get("text"):
             follows = block is not self._speaking and (self.shown or self._turn.shown)
-            self._speaking, self.shown = block, True
-            self._on_text((BREAK if follows else "") + fields["text"])
+            self._speaking = block
+            self._say((BREAK if follows else "") + fields["text"])

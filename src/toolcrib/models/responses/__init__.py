@@ -31,7 +31,7 @@ class Responses(RemoteWire):
 
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply:
         include = self._include
-        items = b",".join(filter(None, map(self._message, request.messages)))
+        items = b",".join(filter(None, self._messages(request.messages)))
         parts = [
             self._head,
             include,
@@ -41,7 +41,7 @@ class Responses(RemoteWire):
             b"]",
         ]
         if request.tools:
-            parts += b',"tools":[', b",".join(map(self._tool, request.tools)), b"]"
+            parts += b',"tools":[', self._tools(request.tools), b"]"
         if text := self._text | ({"format": _format(schema)} if schema else {}):
             parts += b',"text":', encode(text)
         body = b"".join([*parts, b',"stream":true}' if request.on_text else b"}"])

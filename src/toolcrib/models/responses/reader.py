@@ -7,16 +7,13 @@ from toolcrib.core.model import Reply
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import read_call
 from toolcrib.models.layout import BREAK, Part, Stop, reply_from
+from toolcrib.models.reading import Reader
 from toolcrib.models.transport import BYTES_A_TOKEN
 
 
-class ResponsesReader:
+class ResponsesReader(Reader):
     def __init__(self, on_text: Callable[[str], None] | None, input_estimate: int, cap: Json) -> None:
-        self.shown = False
-        self._on_text = on_text
-        self._input_estimate = input_estimate
-        self._cap = cap if isinstance(cap, int) and cap > 0 else None
-        self._text: list[str] = []
+        super().__init__(on_text, input_estimate, cap)
         self._new_message = False
         self._begun: list[Part] = []
         self._items: list[JsonObject] = []
@@ -38,10 +35,7 @@ class ResponsesReader:
         elif kind in ("response.output_text.delta", "response.refusal.delta") and document["delta"]:
             text = (BREAK if self._new_message and self._text else "") + document["delta"]
             self._new_message = False
-            self._text.append(text)
-            if self._on_text:
-                self.shown = True
-                self._on_text(text)
+            self._say(text)
 
     def finish(self, *, ended: bool) -> Reply | None:
         if self._reply or not self._begun:
@@ -59,7 +53,7 @@ class ResponsesReader:
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter" or any(map(_refuses, items)):
             stop = "refusal"
         # llama.cpp reports a reply that its cap cut short as completed.
-        elif "incomplete" in (status, *(item.get("status") for item in items)) or 0 < (self._cap or 0) <= tokens_out:
+        elif "incomplete" in (status, *(item.get("status") for item in items)) or self._reaches_cap(tokens_out):
             stop = "length"
         # An item's id ties it to the reasoning before it, and is refused without that.
         kept = ("id", "phase") if any(map(_replayable, items)) else ("phase",)
