@@ -2,32 +2,64 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Job = tuple[Callable[[], Any], contextvars.Context, Future[Any]]
+
+_IDLE_SECONDS = 2
+_idle: list[SimpleQueue[_Job]] = []
+"""The inbox of each thread that has nothing to do. Whoever takes one off this list decides what its thread does."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Like asyncio.to_thread, on a daemon thread of its own.
+    """Like asyncio.to_thread, on a daemon thread: an idle one, or else a new one.
 
-    A pool would make the process wait at exit for work that has timed out, and stuck calls would use it up.
+    The standard pool would make the process wait at exit for work that has timed out, and stuck calls would use it up.
     """
     future: Future[T] = Future()
-    context = contextvars.copy_context()
-
-    def run() -> None:
-        if not future.set_running_or_notify_cancel():
-            return
-        try:
-            future.set_result(context.run(work))
-        except (SystemExit, StopIteration) as error:
-            # Neither can cross an asyncio future: one would end the process and the other is refused.
-            future.set_exception(RuntimeError(f"{type(error).__name__}: {error}"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put((work, contextvars.copy_context(), future))
     return await asyncio.wrap_future(future)
+
+
+async def in_new_thread(work: Callable[[], T]) -> T:
+    """For users' code, where one call must not inherit another's thread-local state, such as an open transaction."""
+    future: Future[T] = Future()
+    threading.Thread(target=_run, args=(work, contextvars.copy_context(), future), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def _serve(inbox: SimpleQueue[_Job]) -> None:
+    while True:
+        try:
+            _run(*inbox.get(timeout=_IDLE_SECONDS))
+            _idle.append(inbox)
+        except Empty:
+            # Where the inbox has just been taken, work is on its way.
+            with suppress(ValueError):
+                return _idle.remove(inbox)
+
+
+def _run(work: Callable[[], T], context: contextvars.Context, future: Future[T]) -> None:
+    try:
+        if future.set_running_or_notify_cancel():
+            future.set_result(context.run(work))
+    except (SystemExit, StopIteration) as error:
+        # Neither can cross an asyncio future: one would end the process and the other is refused.
+        future.set_exception(RuntimeError(f"{type(error).__name__}: {error}"))
+    except BaseException as error:
+        future.set_exception(error)

@@ -83,6 +83,16 @@ async def test_exceptions_reach_the_caller_and_none_ends_the_process(project, pr
         await project.call(await project.function(f"{prefix}def f(): {body}"))
 
 
+async def test_a_call_inherits_no_thread_local_state(project):
+    tool = await project.function("""
+        local = threading.local()
+        def f():
+            local.calls = getattr(local, "calls", 0) + 1
+            return local.calls
+    """)
+    assert [(await project.call(tool)).data for _ in range(5)] == [1] * 5
+
+
 async def test_a_time_limit_does_not_wait_for_a_blocked_function(project):
     tool = await project.function("release, ended = threading.Event(), []\ndef f(): ended.append(release.wait(20))")
     with pytest.raises(TimeoutError):

@@ -12,7 +12,7 @@ from pydantic import Field
 from toolcrib.core.errors import SettingError, Unavailable, suggest
 from toolcrib.core.results import Result
 from toolcrib.core.settings import TextList, ToolConfig
-from toolcrib.core.threads import in_thread
+from toolcrib.core.threads import in_new_thread, in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.python.constructor import constructor_arguments, read_variables
@@ -46,7 +46,7 @@ async def build(config: PythonConfig, setup: Setup) -> list[Tool]:
     if config.function:
         return await in_thread(partial(_function_tools, config, config.function, code))
     variables = read_variables(config.init_params, setup)
-    return await in_thread(partial(_method_tools, config, config.class_path or "", variables, code))
+    return await in_new_thread(partial(_method_tools, config, config.class_path or "", variables, code))
 
 
 def _function_tools(config: PythonConfig, path: str, code: WorkspaceCode) -> list[Tool]:
@@ -132,7 +132,7 @@ def _tool(
             return value if inspect.isawaitable(value) or inspect.isasyncgen(value) else to_result(value)
 
         try:
-            value = start() if on_loop else await in_thread(start)
+            value = start() if on_loop else await in_new_thread(start)
             if isinstance(value, Result):
                 return value
             return to_result(await (gather(value) if inspect.isasyncgen(value) else value))
