@@ -238,3 +238,20 @@ async def test_other_work_goes_on_while_a_long_text_is_searched():
     assert not model.requests
     assert (await masking).text == text
     assert PLACEHOLDER.sub("?", model.last) == text.replace("ana@example.com", "?")
+
+
+async def test_a_growing_request_is_masked_again_when_a_later_message_names_an_earlier_number():
+    masker, model = Masker(b"key"), Model()
+    tools = (ToolSpec("ring", "As in 4155552671.", {}),)
+    first = ask("Look up 4155552671.", tools=tools)
+    await masker.complete(model, first)
+    assert model.saw.count("4155552671") == 2
+    await masker.complete(model, Request([*first.messages, Message("tool", '{"phone":"4155552671"}')], tools))
+    assert "4155552671" not in model.saw
+
+
+async def test_a_request_that_a_trusted_model_saw_is_masked_for_its_fallback():
+    masker, request, remote = Masker(b"key"), ask("Write to ana@example.com."), Model()
+    await masker.complete(Model(trusted=True), request, block=frozenset({"card"}))
+    await masker.complete(remote, request, block=frozenset({"card"}))
+    assert "ana@" not in remote.saw

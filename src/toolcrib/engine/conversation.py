@@ -1,5 +1,6 @@
 """One run's side of the talk with its model: what is sent, to which model, and what is kept of the reply."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.answers import checked_answer
 from toolcrib.engine.drive import Drive
-from toolcrib.engine.history import everything, fit, result_chars, tokens
+from toolcrib.engine.history import History, result_chars, tokens
 from toolcrib.engine.model_pool import Candidate, label
 from toolcrib.engine.paging import READ_RESULT, reader
 from toolcrib.engine.prompts import prompt
@@ -42,10 +43,18 @@ class Conversation:
     """Set once the model in use has turned out to hold less than it is thought to."""
     _chars: int = result_chars(8000)
     _ids: set[str] = field(default_factory=set)
+    _history: History | None = None
+    _recalling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def earlier(self) -> Sequence[RunState]:
         return () if self.run.parent else self.drive.earlier
+
+    @property
+    def history(self) -> History:
+        if self._history is None or self._history.chars != self._chars:
+            self._history = History(self.earlier, self.run, self._chars)
+        return self._history
 
     def member(self, address: str) -> Action | Agent | None:
         if member := self.agent.members.get(address):
@@ -56,9 +65,11 @@ class Conversation:
 
     async def recall(self) -> None:
         """Show the masker what no request will: bare digits are known for a phone only by where they first stood."""
-        messages = list(everything([*self.earlier, self.run], self._chars))
-        await self.drive.masker.scan_ahead(messages)
-        self.drive.masker.learn(messages)
+        # Children resume side by side, and none may go ahead while another's call is still teaching the masker.
+        async with self._recalling:
+            messages = self.history.news()
+            await self.drive.masker.scan_ahead(messages)
+            self.drive.masker.learn(messages)
 
     async def ask(self, failures: int, on_loading: Callable[[bool], None]) -> JsonObject:
         """The data of the next `model.replied` event. A model that fails is left for the rest of the run."""
@@ -101,12 +112,11 @@ class Conversation:
         while True:
             window = self._window or model.context_tokens
             self._chars = result_chars(window)
-            messages, whole = fit(self.earlier, self.run, window - fixed, self._chars)
+            (messages, size, paged), whole = self.history.fit(window - fixed)
             if not (whole or model.trusted):
                 await self.recall()
-            if refused and sum(map(tokens, messages)) >= refused_size:
+            if refused and size >= refused_size:
                 raise refused
-            paged = any(message.memo.get("cut") for message in messages)
             request = Request(
                 [system, *messages],
                 (*tools, READ_RESULT) if paged else tools,
@@ -124,7 +134,7 @@ class Conversation:
                     self.drive.recorder.show(self.run, "text", self.drive.manifest.secrets.redact(self._held))
                 return reply
             except ContextOverflow as overflow:
-                refused, refused_size = overflow, sum(map(tokens, messages))
+                refused, refused_size = overflow, size
                 self._window = max(fixed + refused_size // 2, _SMALLEST_WINDOW)
 
     def _record(self, model: Model, reply: Reply) -> JsonObject:

@@ -1,6 +1,7 @@
 """What a model is shown of a session, fitted to its context window. A call never comes without its result."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.values import dump
@@ -28,21 +29,85 @@ def tokens(item: Message | ToolSpec) -> int:
     return int(known)
 
 
-def fit(earlier: Sequence[RunState], run: RunState, budget: int, chars: int) -> tuple[list[Message], bool]:
-    """The messages after the system prompt, and whether that is all of them. The oldest exchanges go first, whole."""
-    turns = [_turn(turn, chars) for turn in run.turns]
-    budget -= tokens(run.prompt) + sum(map(_cost, turns))
-    if budget < 0:
-        return [run.prompt, *_squeezed(run.turns, turns, -budget)], False
-    kept, whole = [[run.prompt], *turns], True
-    for past in reversed(earlier):
-        exchange = _exchange(past, chars)
-        if _cost(exchange) > budget:
-            exchange, whole = _exchange(past, _STUB_CHARS), False
-        if (budget := budget - _cost(exchange)) < 0:
-            break
-        kept.insert(0, exchange)
-    return [message for group in kept for message in group], whole
+class Part(NamedTuple):
+    """Messages that stay or go together."""
+
+    messages: list[Message]
+    cost: int
+    cut: bool
+    """Whether a result among them has been cut short."""
+
+
+class History:
+    """One run's view of its session. Each turn is worked out once, so that a step costs the same late as early."""
+
+    def __init__(self, earlier: Sequence[RunState], run: RunState, chars: int) -> None:
+        self.chars = chars
+        self._earlier, self._run = earlier, run
+        self._turns: list[Part] = []
+        self._stubs: list[Part] = []
+        self._exchanges: dict[tuple[RunState, int], Part] = {}
+        self._messages, self._cost, self._cut = [run.prompt], tokens(run.prompt), False
+        self._told: int | None = None
+
+    def fit(self, budget: int) -> tuple[Part, bool]:
+        """The messages after the system prompt, and whether that is all of them. The oldest exchanges go first, whole.
+
+        Every call of the run must have its result.
+        """
+        for turn in self._run.turns[len(self._turns) :]:
+            self._turns.append(part := _part(_turn(turn, self.chars)))
+            self._messages += part.messages
+            self._cost, self._cut = self._cost + part.cost, self._cut or part.cut
+        if self._cost > budget:
+            return self._squeezed(budget), False
+        kept, whole = [Part(self._messages, self._cost, self._cut)], True
+        budget -= self._cost
+        for past in reversed(self._earlier):
+            if (exchange := self._exchange(past, self.chars)).cost > budget:
+                exchange, whole = self._exchange(past, _STUB_CHARS), False
+            if (budget := budget - exchange.cost) < 0:
+                break
+            kept.append(exchange)
+        return _joined(kept[::-1]), whole
+
+    def news(self) -> list[Message]:
+        """The session's messages, without those that this has given before. The last turn may change, so it recurs."""
+        run = self._run
+        opening = [*everything(self._earlier, self.chars), run.prompt] if self._told is None else []
+        turns, self._told = run.turns[self._told :], max(len(run.turns) - 1, 0)
+        return [*opening, *(message for turn in turns for message in _turn(turn, self.chars))]
+
+    def _squeezed(self, budget: int) -> Part:
+        """A run that outgrows the window by itself: its older results shrink, and then its older turns go."""
+        for index in range(len(self._stubs), len(self._turns) - 1):
+            stub, full = _part(_turn(self._run.turns[index], _STUB_CHARS)), self._turns[index]
+            # The note that a result was cut can be longer than what it saves.
+            self._stubs.append(stub if stub.cost < full.cost else full)
+        prompt, kept = _part([self._run.prompt]), self._turns[-1:]
+        room = budget - prompt.cost - sum(part.cost for part in kept)
+        for stub in reversed(self._stubs):
+            if stub.cost > room:
+                break
+            kept.append(stub)
+            room -= stub.cost
+        kept.reverse()
+        # With every turn in, the room that is left gives the latest ones their results back.
+        for index in reversed(range(len(self._stubs) if len(kept) == len(self._turns) else 0)):
+            if (room := room + kept[index].cost - self._turns[index].cost) < 0:
+                break
+            kept[index] = self._turns[index]
+        return _joined([prompt, *kept])
+
+    def _exchange(self, run: RunState, chars: int) -> Part:
+        if (run, chars) not in self._exchanges:
+            turns = (turn for turn in run.turns if not turn.feedback)
+            messages = [run.prompt, *(message for turn in turns for message in _turn(turn, chars))]
+            if messages[-1].role != "assistant":
+                # Some providers and chat templates insist that the roles alternate.
+                messages.append(Message("assistant", run.text or f"(No answer yet: the run is {run.status}.)"))
+            self._exchanges[run, chars] = _part(messages)
+        return self._exchanges[run, chars]
 
 
 def everything(runs: Sequence[RunState], chars: int) -> Iterator[Message]:
@@ -52,33 +117,19 @@ def everything(runs: Sequence[RunState], chars: int) -> Iterator[Message]:
             yield from _turn(turn, chars)
 
 
-def _squeezed(turns: Sequence[Turn], shown: list[list[Message]], excess: int) -> list[Message]:
-    """A run that outgrows the window by itself: its older results shrink, and then its older turns go."""
-    for index in range(len(turns) - 1):
-        if excess > 0:
-            stub = _turn(turns[index], _STUB_CHARS)
-            excess -= _cost(shown[index]) - _cost(stub)
-            shown[index] = stub
-    first = 0
-    while excess > 0 and first < len(shown) - 1:
-        excess -= _cost(shown[first])
-        first += 1
-    return [message for group in shown[first:] for message in group]
-
-
-def _exchange(run: RunState, chars: int) -> list[Message]:
-    messages = [run.prompt, *(message for turn in run.turns if not turn.feedback for message in _turn(turn, chars))]
-    if messages[-1].role != "assistant":
-        # Some providers and chat templates insist that the roles alternate.
-        messages.append(Message("assistant", run.text or f"(No answer yet: the run is {run.status}.)"))
-    return messages
-
-
 def _turn(turn: Turn, chars: int) -> list[Message]:
     messages = [turn.message] if turn.message.text or turn.steps else []
     messages += [result_message(step, chars) for step in turn.steps]
     return [*messages, turn.feedback] if turn.feedback else messages
 
 
-def _cost(messages: Sequence[Message]) -> int:
-    return sum(map(tokens, messages))
+def _part(messages: list[Message]) -> Part:
+    return Part(messages, sum(map(tokens, messages)), any(message.memo.get("cut") for message in messages))
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    messages, cost, cut = list[Message](), 0, False
+    for part in parts:
+        messages += part.messages
+        cost, cut = cost + part.cost, cut or part.cut
+    return Part(messages, cost, cut)

@@ -32,8 +32,9 @@ class Known:
 
     def may_hold(self, anchors: set[str]) -> bool:
         """Whether a text with these anchors needs a search."""
-        if self._places:
-            self._passed |= anchors
+        if not self._places:
+            return False
+        self._passed |= anchors
         return not self._places.keys().isdisjoint(anchors)
 
     def search(self, text: str, start: int, end: int) -> Iterator[Found]:

@@ -28,6 +28,17 @@ class _Rule(NamedTuple):
     block: frozenset[str]
 
 
+class _Masked(NamedTuple):
+    """A request as it was last masked. The next one usually just extends it."""
+
+    edition: object
+    rule: _Rule
+    given_messages: tuple[Message, ...]
+    given_tools: tuple[ToolSpec, ...]
+    messages: list[Message]
+    tools: Sequence[ToolSpec]
+
+
 class Masker:
     """Masks one session's requests. The same `key` gives the same placeholders, so nothing has to be stored."""
 
@@ -39,13 +50,17 @@ class Masker:
         self._edition = object()
         """Replaced when a new value may stand unmasked in what is already memoised."""
         self._tools: dict[tuple[int, bool, frozenset[str]], tuple[object, ToolSpec, ToolSpec]] = {}
+        self._last: _Masked | None = None
 
     async def complete(self, model: Model, request: Request, *, block: frozenset[str] = frozenset()) -> Reply:
         """The model's reply with real values in it, though the model saw none that it may not."""
         if model.trusted and not block:
             return await model.complete(request)
-        await self.scan_ahead(request.messages)
-        masked = self._request(request, _Rule(model.trusted, block))
+        rule, last = _Rule(model.trusted, block), self._last
+        if last and not (last.rule == rule and _extends(request.messages, last.given_messages)):
+            last = None
+        await self.scan_ahead(request.messages[len(last.messages) if last else 0 :])
+        masked = self._request(request, rule, last)
         if model.trusted:
             return await model.complete(masked)
         restorer = Restorer(self._placeholders, block)
@@ -82,21 +97,25 @@ class Masker:
         """`messages` as a model gets them."""
         return self._request(Request(messages), _Rule(trusted, block)).messages
 
-    def _request(self, request: Request, rule: _Rule) -> Request:
+    def _request(self, request: Request, rule: _Rule, last: _Masked | None = None) -> Request:
         edition = None
         # The second round masks what the first learned too late. It learns nothing itself, so there is no third.
         while edition is not self._edition:
             edition = self._edition
-            messages = [self._message(message, rule) for message in request.messages]
-            tools = [
-                self._tool(tool, rule) if tool.memo.get(self._survey_slot, True) else tool for tool in request.tools
-            ]
-        same_tools = all(map(is_, tools, request.tools))
-        if same_tools and all(map(is_, messages, request.messages)):
+            last = last if last and last.edition is edition else None
+            done = last.messages if last else []
+            messages = done + [self._message(message, rule) for message in request.messages[len(done) :]]
+            tools = last.tools if last and last.given_tools is request.tools else self._offer(request.tools, rule)
+        self._last = _Masked(edition, rule, tuple(request.messages), tuple(request.tools), messages, tools)
+        if tools is request.tools and all(map(is_, messages, request.messages)):
             return request
         if self._placeholders.issued and not rule.trusted:
-            messages[:1] = _with_note(messages[0])
-        return replace(request, messages=messages, tools=request.tools if same_tools else tools)
+            messages = _with_note(messages[0]) + messages[1:]
+        return replace(request, messages=messages, tools=tools)
+
+    def _offer(self, tools: Sequence[ToolSpec], rule: _Rule) -> Sequence[ToolSpec]:
+        masked = [self._tool(tool, rule) if tool.memo.get(self._survey_slot, True) else tool for tool in tools]
+        return tools if all(map(is_, masked, tools)) else masked
 
     def _message(self, message: Message, rule: _Rule) -> Message:
         # None stands for the message itself, which in its own memo would be a reference cycle.
@@ -191,6 +210,10 @@ class Masker:
             done = item.end
         if self._known.kinds:
             yield from self._known.search(text, done, len(text))
+
+
+def _extends(messages: Sequence[Message], start: Sequence[Message]) -> bool:
+    return len(messages) >= len(start) and all(map(is_, messages, start))
 
 
 def _under(key: str, name: object) -> str:
