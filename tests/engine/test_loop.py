@@ -154,7 +154,9 @@ async def test_the_next_model_takes_over_and_stays(site):
 
 async def test_with_no_model_left_the_run_fails_and_keeps_its_calls(site):
     run, _ = await ask(site, call("send", to="a"), Unavailable("no key"))
-    assert run.status == "failed"
+    assert (run.status, run.cause, run.to_dict()["cause"]) == ("failed", "no_reply", "no_reply")
+    async with site.open(ScriptedModel()) as crib:
+        assert (await crib.events(run.id))[-1].data["cause"] == (await crib.get_run(run.id)).cause == "no_reply"
     assert "no key" in run.text
     assert run.calls[0].success
 
@@ -207,3 +209,4 @@ async def test_a_figure_is_not_made_up_when_no_call_worked(site, answer, status)
     run, _ = await ask(site, call("fail", why="HTTP 503"), answer)
     assert run.status == status
     assert run.text.startswith("I could not") == (status == "failed")
+    assert run.cause == ("no_source" if status == "failed" else None)

@@ -8,6 +8,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.values import Json, JsonObject
 
 RunStatus = Literal["running", "waiting", "completed", "limit", "failed", "cancelled"]
+Cause = Literal["no_reply", "refusal", "no_source"]
 Decision = Literal["approve", "deny", "done", "retry"]
 
 
@@ -109,6 +110,8 @@ class Run(RunSummary):
     """The model's own first reply."""
     text: str
     """The final answer, or else an account of why there is none."""
+    cause: Cause | None = None
+    """Why it failed, where that lay with the model: it could not be had, refused, or gave a figure with no source."""
     output: Json
     """The answer as data, for an agent with an `output_schema` or `tool_results: raw`."""
     model: str
@@ -122,6 +125,7 @@ class Run(RunSummary):
             **RunSummary.to_dict(self),
             "response": self.response,
             "text": self.text,
+            "cause": self.cause,
             "output": self.output,
             "model": self.model,
             "calls": [call.to_dict() for call in self.calls],

@@ -6,7 +6,7 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
-from toolcrib.core.values import Json, map_text
+from toolcrib.core.values import Json, dump, map_text, too_deep
 
 # Anything shorter occurs in ordinary data so often that hiding it would corrupt results, and reveal it by context.
 MIN_LENGTH = 4
@@ -17,6 +17,8 @@ _WORD_LENGTH = 8
 class Secrets:
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
+        self._escaped: tuple[object, list[str]] = (self._labels, [])
+        """The labels that it was made from, and each of their forms as it stands inside a JSON string."""
         self._pattern: re.Pattern[str] | None = None
 
     def add(self, value: str, name: str = "") -> None:
@@ -60,6 +62,22 @@ class Secrets:
     def redact_value(self, value: Json) -> Json:
         return map_text(value, self.redact)
 
+    def redact_data(self, value: Json) -> tuple[Json, str]:
+        """A redacted copy, and that as JSON. Raises RecursionError, TypeError or ValueError where it is not JSON.
+
+        One search of the text shows most data to be clean, which is far quicker than a search of each string in it.
+        """
+        text, labels, (source, forms) = dump(value), self._labels, self._escaped
+        if source is not labels:
+            self._escaped = labels, (forms := [dump(form)[1:-1] for form in labels])
+        if _encodable(text) and not any(form in text for form in forms):
+            copy = json.loads(text)
+            # Deeper data takes the long way, which also finds out whether Python's stack can bear it.
+            if not too_deep(copy):
+                return copy, text
+        copy = self.redact_value(value)
+        return copy, dump(copy)
+
     def _compiled(self) -> re.Pattern[str]:
         if (pattern := self._pattern) is None:
             pattern = self._pattern = re.compile(
@@ -69,6 +87,10 @@ class Secrets:
                 )
             )
         return pattern
+
+
+def _encodable(text: str) -> bool:
+    return text.isascii() or text == text.encode("utf-8", "replace").decode()
 
 
 def _forms(value: str) -> set[str]:

@@ -9,6 +9,7 @@ Json = Any
 JsonObject = dict[str, Any]
 
 MAX_DEPTH = 64
+_NESTED = (dict, list)
 
 dump: Callable[[Json], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 canonical: Callable[[Json], str] = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -38,9 +39,14 @@ def parse(text: str) -> Json:
 
 
 def too_deep(value: Json, room: int = MAX_DEPTH) -> bool:
-    if not isinstance(value, dict | list):
+    if not isinstance(value, _NESTED):
         return False
-    return room == 0 or any(too_deep(item, room - 1) for item in (value.values() if isinstance(value, dict) else value))
+    if room == 0:
+        return True
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, _NESTED) and too_deep(item, room - 1):
+            return True
+    return False
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
@@ -49,6 +55,6 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
         return change(value)
     if isinstance(value, dict):
         return {map_text(key, change): map_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [map_text(item, change) for item in value]
     return value

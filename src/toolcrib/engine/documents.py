@@ -24,6 +24,7 @@ def run_document(run: RunState) -> Run:
         run.options.get("owner"),
         response=_first_reply(run) if replies else "",
         text=run.text,
+        cause=run.cause,
         output=run.output,
         model=replies[-1].model if replies else "",
         calls=calls,

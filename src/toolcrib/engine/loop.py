@@ -5,7 +5,7 @@ from collections.abc import Coroutine, Sequence
 from itertools import groupby
 from typing import Any
 
-from toolcrib.core.documents import RunStatus
+from toolcrib.core.documents import Cause, RunStatus
 from toolcrib.core.errors import ModelError, UsageError, suggest
 from toolcrib.core.results import Result
 from toolcrib.core.values import dump
@@ -63,7 +63,7 @@ class AgentLoop:
         except TimeoutError:
             self._finish("limit", account(self.run, self.budget.out_of_time()))
         except (ModelError, UsageError) as error:
-            self._finish("failed", account(self.run, f"the model gave no reply. {error}"))
+            self._finish("failed", account(self.run, f"the model gave no reply. {error}"), "no_reply")
         finally:
             self.budget.reserve(-1)
 
@@ -72,9 +72,10 @@ class AgentLoop:
         if turn.stop == "length":
             self._finish("limit", f"{text}\n\n[The answer was cut off at the model's limit (max_tokens).]".strip())
         elif turn.stop == "refusal":
-            self._finish("failed", text or "The model refused to answer.")
+            self._finish("failed", text or "The model refused to answer.", "refusal")
         elif invents_a_figure(self.run, text):
-            self._finish("failed", account(self.run, "no call worked, so the figure in my answer had no source"))
+            why = "no call worked, so the figure in my answer had no source"
+            self._finish("failed", account(self.run, why), "no_source")
         elif self.talk.agent.answer_validator:
             data = {"status": "completed", "text": dump(turn.output), "output": turn.output}
             self.recorder.note(self.run, "run.finished", data)
@@ -86,9 +87,9 @@ class AgentLoop:
         own = [step.tool in agent.members and step.result and step.result.success for step in turn.steps]
         return agent.config.tool_results == "raw" and bool(own) and all(own)
 
-    def _finish(self, status: RunStatus, text: str) -> None:
+    def _finish(self, status: RunStatus, text: str, cause: Cause | None = None) -> None:
         data = {"status": status, "text": self.drive.manifest.secrets.redact(text)}
-        self.recorder.note(self.run, "run.finished", data)
+        self.recorder.note(self.run, "run.finished", {**data, "cause": cause} if cause else data)
 
     async def _run_calls(self, steps: Sequence[Step]) -> None:
         """In the model's order. Reads that stand side by side run at once; a write runs alone."""

@@ -40,7 +40,7 @@ def result_message(step: Step, chars: int) -> Message:
     message = Message("tool", text, call_id=step.call.id, is_error=not (step.result and step.result.success))
     message.memo["cut"] = cut
     if step.result:
-        step.shown[chars] = message
+        step.shown[chars], step.data_text = message, ""
     return message
 
 
@@ -75,6 +75,6 @@ def _whole(step: Step) -> str:
         document["arguments_as_edited_by_a_person"] = step.arguments
     if step.abridged:
         return f'{dump(document)[:-1]},"data":{step.abridged["head"]}'
-    if result.data is not None:
-        document["data"] = result.data
-    return dump(document)
+    if result.data is None:
+        return dump(document)
+    return f'{dump(document)[:-1]},"data":{step.data_text or dump(result.data)}}}'

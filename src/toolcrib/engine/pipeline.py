@@ -151,8 +151,7 @@ class Pipeline:
 
     def finish(self, run: RunState, step: Step, result: Result, **more: object) -> None:
         try:
-            data = self.manifest.secrets.redact_value(result.data)
-            dump(data)
+            data, step.data_text = self.manifest.secrets.redact_data(result.data)
         except (RecursionError, TypeError, ValueError) as error:
             result, data = Result(result.status, f"{result.message} Its data cannot be kept as JSON: {error}."), None
         self.recorder.finish_call(

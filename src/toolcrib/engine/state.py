@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from toolcrib.core.documents import Pending, RunStatus
+from toolcrib.core.documents import Cause, Pending, RunStatus
 from toolcrib.core.events import Event
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.results import Result
@@ -34,6 +34,8 @@ class Step:
     decided_by: str | None = None
     child: "RunState | None" = None
     result: Result | None = None
+    data_text: str = ""
+    """The result's data as JSON, from when it arrives until a model is first shown it."""
     seconds: float = 0.0
     abridged: JsonObject | None = None
     """For a large result of an earlier run, in place of its data: the `head` of that as JSON, and its `length`."""
@@ -74,6 +76,7 @@ class RunState:
     """Questions and answers that the caller keeps for itself and has sent along."""
     status: RunStatus = "running"
     text: str = ""
+    cause: Cause | None = None
     output: Json = None
     view: JsonObject | None = None
     """How it was last put to a model: `system`, `trusted`, `result_chars`, and `tools` where they were selected."""
@@ -130,6 +133,7 @@ class RunState:
             self._apply_to_step(self.steps[data["step"]], event.type, data)
         elif event.type == "run.finished":
             self.status, self.text, self.output = data["status"], data["text"], data.get("output")
+            self.cause = data.get("cause")
         else:
             self.status = "waiting" if event.type == "run.waiting" else "running"
 
