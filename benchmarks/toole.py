@@ -73,6 +73,13 @@ def plain_bm25(entries: list[Entry], queries: list[str]) -> list[list[str]]:
     return list(map(best, queries))
 
 
+def meaning_alone(cache: Path, entries: list[Entry], queries: list[str]) -> list[list[str]]:
+    """The embedding model's ranking, with no score by words fused into it."""
+    meanings = Index(entries, cache=cache, embeddings=True).meanings
+    assert meanings is not None
+    return [[entries[at].name for at in meanings.best(query, [], FOR_A_PROMPT)] for query in queries]
+
+
 def timings(cache: Path, entries: list[Entry], queries: list[str]) -> dict[str, float]:
     """Over an index of the same tools, repeated, whose vectors are in the cache already."""
     started = time.perf_counter()
@@ -111,10 +118,12 @@ def main() -> None:
         offers = asyncio.run(offered(Path(folder), entries, queries))
         cache = Path(folder) / ".toolcrib" / "search"
         embeddings = cache.is_dir()
-        speed = timings(cache, entries, queries)
+        more: dict[str, object] = {"embeddings": embeddings, "speed": timings(cache, entries, queries)}
+        if embeddings:
+            more["meaning_alone"] = round(statistics.mean(hits(meaning_alone(cache, entries, queries))), 4)
     if (most := max(map(len, offers))) > FOR_A_PROMPT:
         sys.exit(f"The agent was offered {most} tools, so this is not recall at {FOR_A_PROMPT}.")
-    reporting.report(options, hits(offers), hits(plain_bm25(entries, queries)), embeddings=embeddings, speed=speed)
+    reporting.report(options, hits(offers), hits(plain_bm25(entries, queries)), **more)
 
 
 if __name__ == "__main__":

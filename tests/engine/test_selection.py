@@ -16,7 +16,9 @@ def write(site, settings=""):
     ]
     tools.append({"name": "refund", "function": "sample.add", "effect": "read", "triggers": ["Give the money back"]})
     names = json.dumps([tool["name"] for tool in tools])
-    return site.write(f"tools: {json.dumps(tools)}\nagents: [{{name: clerk, tools: {names}, {settings}}}]")
+    return site.write(
+        f"tools: {json.dumps(tools)}\nagents: [{{name: clerk, tools: {names}, {settings}}}, {{name: greeter}}]"
+    )
 
 
 def offers(model):
@@ -44,6 +46,15 @@ async def test_a_session_keeps_its_tools_and_their_order(site):
     first, _, later = offers(model)
     assert later[: len(first)] == first
     assert {"refund", "red_hats"} <= set(later)
+
+
+async def test_another_agents_turn_in_the_session_does_not_change_the_order(site):
+    model = ScriptedModel("One.", "Two.", "Three.")
+    async with write(site).open(model) as crib:
+        for agent, prompt in [("clerk", "Which keys?"), ("greeter", "Hello"), ("clerk", "And the red hats?")]:
+            await crib.run(agent, prompt, session="s")
+    first, _, later = offers(model)
+    assert later[: len(first)] == first
 
 
 async def test_max_tools_says_how_many_are_offered_whole(site):

@@ -53,6 +53,24 @@ def test_the_english_model_does_not_displace_matches_in_other_languages(catalogu
         assert fused.search(request, 10)[: len(expected)] == expected, request
 
 
+def test_english_is_told_by_its_stop_words_however_rare_the_others():
+    from toolcrib.search.encoder import load
+
+    assert load("").understands("How do I declutter my inbox?")
+    assert not load("").understands("Qual a data do ticket no portal?")
+    assert not load("").understands("Metti i file in una mail")
+
+
+def test_a_wordy_request_is_found_by_meaning():
+    request = "I would just like it if you could, as soon as you can and only if you would, " * 3 + RAIN
+    assert Index(TOOLS).search(request, 1) == [WEATHER]
+
+
+def test_the_cache_stays_out_of_git(tmp_path):
+    Index(TOOLS[:1], cache=tmp_path)
+    assert (tmp_path / ".gitignore").read_text() == "*\n"
+
+
 def test_long_and_broken_text_is_embedded(tmp_path):
     tools = Index([*TOOLS, Entry("odd", "\ud800 " + "x " * 9000, [""])], cache=tmp_path)
     assert WEATHER in tools.search("\ud800" + "The sky is grey. " * 9000 + RAIN, 3)

@@ -25,6 +25,12 @@ def test_names_are_split_on_dots_underscores_and_camel_case(query):
     assert index(("other", ""), ("crm.fetchHTTPResponse_header", "")).search(query, 5) == [1]
 
 
+@pytest.mark.parametrize("forms", ["e-mail emails", "Wi-Fi wifi", "pão pães", "som sons", "item itens"])
+def test_two_forms_of_a_word_find_each_other(forms):
+    one, other = forms.split()
+    assert index(("tool", one)).search(other, 1) == index(("tool", other)).search(one, 1) == [0]
+
+
 def test_triggers_bring_a_tool_up():
     tools = index(("ship", "Ships an order."), ("refund", "Refunds an order.", ["Give the money back"]))
     assert tools.search("I want my money", 5) == [1]

@@ -56,7 +56,7 @@ class Shelf:
             # "Yes, do it" means something only with the prompt before it.
             fitting += await self.search(earlier[-1].prompt.text, _FOR_A_SEARCH)
         used = [step.tool for past in earlier for step in past.steps.values()]
-        last = earlier[-1].offered if earlier else []
+        last = next((past.offered for past in reversed(earlier) if past.agent == run.agent), [])
         carried = last if len({*last, *used, *fitting}) <= _CARRIED_OVER else []
         return [address for address in dict.fromkeys([*carried, *used, *fitting]) if address in self.specs]
 

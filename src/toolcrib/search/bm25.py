@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from toolcrib.search.words import stems
 
+Match = tuple[float, Sequence[int], Sequence[float]]
+"""What a term of the query is worth, the documents that hold it, and the share of that worth which each gets."""
+
 _K1 = 1.5
 _B = 0.75
 _PREFIX_WEIGHT = 0.5
@@ -28,16 +31,18 @@ class Bm25:
                 positions.append(position)
                 shares.append(count / (count + damping))
 
-    def scores(self, query: Iterable[str]) -> list[float]:
-        """One for each document: 0 where it shares nothing with the query."""
+    def matches(self, query: Iterable[str]) -> list[Match]:
         weights: dict[str, float] = {}
         for word in query:
             weights[_prefix(word)] = _PREFIX_WEIGHT
             weights |= dict.fromkeys(stems(word), 1 / len(stems(word)))
+        found = [(weight, *self._postings[term]) for term, weight in weights.items() if term in self._postings]
+        return [(weight * math.log((self._size + 1) / (len(at) + 0.5)), at, shares) for weight, at, shares in found]
+
+    def scores(self, matches: Iterable[Match]) -> list[float]:
+        """One for each document: 0 where it shares nothing with the query."""
         scores = [0.0] * self._size
-        for term, weight in weights.items():
-            positions, shares = self._postings.get(term, ((), ()))
-            worth = weight * math.log((self._size + 1) / (len(positions) + 0.5))
+        for worth, positions, shares in matches:
             for position, share in zip(positions, shares, strict=True):
                 scores[position] += worth * share
         return scores

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolcrib.core.errors import Unavailable
-from toolcrib.search.words import bounded, foreign, words
+from toolcrib.search.words import bounded, condensed, in_english, words
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 Vector = NDArray[np.float32]
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 128
+# Time grows with every token, and a longer request says the same without its stop words.
+_WORDY_TOKENS = 40
 _loading = threading.Lock()
 _loaded: dict[str, "Encoder | str"] = {}
 
@@ -43,30 +45,39 @@ class Encoder:
 
     def embed(self, text: str) -> Vector:
         """Of length 1. Texts are never batched: a quantised model's result would depend on the rest of the batch."""
-        tokens = self._tokens(bounded(text).encode(errors="replace").decode())
+        return unit(self._run(self._tokens(text)).mean(axis=0))
+
+    def read(self, request: str) -> Vector:
+        """A row for each token."""
+        tokens = self._tokens(request)
+        return self._run(self._tokens(condensed(request) or request) if len(tokens) > _WORDY_TOKENS else tokens)
+
+    def _run(self, tokens: list[int]) -> Vector:
         if len(tokens) > _MAX_TOKENS:
             tokens = tokens[: _MAX_TOKENS // 2] + tokens[-_MAX_TOKENS // 2 :]
         ids = np.array([tokens], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
-        return unit(output.reshape(-1, output.shape[-1]).mean(axis=0))
+        return np.asarray(output, dtype=np.float32).reshape(-1, output.shape[-1])
 
     def understands(self, text: str) -> bool:
         if not self._english_only:
             return True
-        if foreign(text):
-            return False
+        if (english := in_english(text)) is not None:
+            return english
         # An English vocabulary holds most English words whole, and breaks up those of other languages.
         markers = len(self._tokens(""))
         whole = [len(self._tokens(word)) == markers + 1 for word in words(text) if word.isalpha()]
         return 2 * sum(whole) > len(whole)
 
     def _tokens(self, text: str) -> list[int]:
+        text = bounded(text).encode(errors="replace").decode()
         return list(self._tokenizer.encode(text, padding=None, truncation=None).ids)
 
 
-def unit(vector: Vector) -> Vector:
-    return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+def unit(vectors: Vector) -> Vector:
+    """One vector, or each row of a matrix, at length 1."""
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9), dtype=np.float32)
 
 
 def load(source: str) -> Encoder:

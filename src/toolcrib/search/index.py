@@ -37,20 +37,19 @@ class Index:
 
     def __init__(self, entries: Sequence[Entry], *, cache: Path | None = None, embeddings: bool | None = None) -> None:
         self._bm25 = Bm25([_words_of(entry) for entry in entries])
-        self._meanings = _meanings(entries, cache, embeddings) if entries else None
+        self.meanings = _meanings(entries, cache, embeddings) if entries else None
 
     def search(self, query: str, limit: int) -> list[int]:
         """Positions of entries, best first. One with no evidence for it is left out."""
         asked = words(query)
-        scores = self._bm25.scores(asked or phrase(query))
-        if self._meanings is None or not asked:
-            return _best(scores, limit)
-        if self._meanings.understands(query):
-            return _best(self._meanings.scores(query, scores), limit)
+        matches = self._bm25.matches(asked or phrase(query))
+        meanings = self.meanings if asked else None
+        if meanings and meanings.understands(query):
+            return meanings.best(query, matches, limit)
+        found = _best(self._bm25.scores(matches), limit)
         # The model's guesses at a language that it does not know only fill the places that are left.
-        found = _best(scores, limit)
-        if len(found) < limit:
-            found += _best(self._meanings.scores(query, scores), limit)
+        if meanings and len(found) < limit:
+            found += meanings.best(query, matches, limit)
         return list(dict.fromkeys(found))[:limit]
 
 

@@ -12,8 +12,10 @@ MAX_CHARACTERS = 2000
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]{1,64}")
+# "e-mail" is also written "email", and "wi-fi" "wifi".
+_HYPHENATED = re.compile(r"\b([^\W\d_]{1,2})-([^\W\d_]{2,62})")
 # The Portuguese stemmer leaves these plurals apart from their singulars, and needs the accents of "ação".
-_PORTUGUESE_ENDINGS = (("oes", "ao"), ("ais", "al"), ("eis", "el"), ("ens", "em"), ("acao", "ação"))
+_PORTUGUESE_ENDINGS = (("oes", "ao"), ("aes", "ao"), ("ais", "al"), ("eis", "el"), ("ns", "m"), ("acao", "ação"))
 _stemming = threading.Lock()
 
 
@@ -29,18 +31,15 @@ def spaced(name: str) -> str:
 
 def words(text: str) -> list[str]:
     """In lower case, without accents or stop words. `GitHub` gives `github`, `git` and `hub`."""
-    text = _unaccented(text)
+    text = _HYPHENATED.sub(r"\1\2 \g<0>", _unaccented(text))
     found = []
     for word in _WORD.findall(text):
         found.append(word)
         if not word.islower() and len(parts := _CAMEL.split(word)) > 1:
             found += parts
     stop_words, shouted = _stop_words(), text.isupper()
-    # "IT" and "US" are not "it" and "us".
     return [
-        word.casefold()
-        for word in found
-        if word.casefold() not in stop_words or (len(word) > 1 and word.isupper() and not shouted)
+        word.casefold() for word in found if word.casefold() not in stop_words or (_abbreviation(word) and not shouted)
     ]
 
 
@@ -50,10 +49,20 @@ def phrase(text: str) -> list[str]:
     return ["_".join(found[:10])] if len(found) > 1 else []
 
 
-def foreign(text: str) -> bool:
-    """Whether its stop words are Portuguese or Italian at least as often as English."""
-    english = [_stop_words()[word] for word in _WORD.findall(_unaccented(text).casefold()) if word in _stop_words()]
-    return bool(english) and 2 * sum(english) <= len(english)
+def condensed(text: str) -> str:
+    """Without its stop words, and otherwise as it was written."""
+    stop_words = _stop_words()
+    pieces = ((piece, piece.strip(".,;:?!")) for piece in bounded(text).split())
+    return " ".join(piece for piece, word in pieces if word.casefold() not in stop_words or _abbreviation(word))
+
+
+def in_english(text: str) -> bool | None:
+    """By its stop words. None where they leave it open."""
+    signs = [_stop_words().get(word) for word in _WORD.findall(_unaccented(text).casefold())]
+    english, foreign = signs.count(True), signs.count(False)
+    if not foreign:
+        return True if english else None
+    return None if english > foreign else False
 
 
 @lru_cache(maxsize=20_000)
@@ -69,6 +78,11 @@ def stems(word: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(_stemmer(language).stemWord(form) for language, form in forms.items()))
 
 
+def _abbreviation(word: str) -> bool:
+    # "IT" and "US" are not "it" and "us".
+    return len(word) > 1 and word.isupper()
+
+
 def _unaccented(text: str) -> str:
     return _ACCENT.sub("", unicodedata.normalize("NFKD", bounded(text)))
 
@@ -81,9 +95,8 @@ def _stemmer(language: str) -> Any:
 
 
 @cache
-def _stop_words() -> dict[str, bool]:
-    """Each with whether it is English."""
+def _stop_words() -> dict[str, bool | None]:
+    """Each with whether it is English; None where it may be."""
     text = files(__package__).joinpath("stop_words.txt").read_text(encoding="utf-8")
-    english, _, others = text.partition("# Portuguese")
-    sections = ((others, False), (english, True))
+    sections = zip(re.split("# English|# Portuguese", text), (None, True, False), strict=True)
     return {word: is_english for section, is_english in sections for word in re.sub("#.*", "", section).split()}
