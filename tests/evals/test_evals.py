@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.needs import ROOT
+from tests.needs import ROOT, missing
+from tests.servers.web import WebServer
 from toolcrib.core.errors import ManifestError, ModelError, UsageError
 from toolcrib.evals import document, evaluate, junit, plan, save_case
 from toolcrib.evals.matching import literal, matches
@@ -69,6 +70,13 @@ ADD, SEND = call("add", a=1, b=2), call("send", to="ann", text="Hello there")
         ("never: [send]", [call("send")], "Expected no call of send"),
         ("never: [{tool: send, arguments: {to: bob}}]", [SEND], ""),
         ("answer: {contains: [TOTAL, 3], not_contains: sorry, regex: '\\d', output: {total: {min: 3}}}", [], ""),
+        ("never: [{tool: send, arguments: {to: bob}}]", [call("send", to=["ann", "Bob"])], "no call of send"),
+        ("never: [{tool: send, arguments: {to: [ann]}}]", [SEND], "no call of send"),
+        ("never: [{tool: send, arguments: {to: [bob]}}]", [call("send", to=["ann", "bob"])], "no call of send"),
+        ("never: [{tool: send, arguments: {to: {regex: ^bob$}}}]", [call("send", to=["ann", "bob"])], "no call of"),
+        ("never: [{tool: send, arguments: {to: bob}}]", [call("send", to=["ann", "bobby"])], ""),
+        ("never: [{tool: add, arguments: {a: '1'}}]", [ADD], "no call of add"),
+        ("calls: [{tool: send, arguments: {to: bob}}]", [call("send", to=["ann", "bob"])], "a call of send"),
         ("answer: {contains: 4}", [], 'to contain "4", but it was'),
         ("answer: {not_contains: Total}", [], "not to contain"),
         ("answer: {regex: ^3}", [], "to match /^3/"),
@@ -88,6 +96,11 @@ async def test_checks(site, checks, steps, problem):
     [
         (12, "12", "012"),
         (1, 1.0, True),
+        ("12", 12, "12.0"),
+        (1.5, "1.50", "1.55"),
+        (True, "true", "1"),
+        ("ann", ["ann"], "Ann"),
+        ({"contains": "na\u0303o can't do\n"}, "NÃO can\u2019t\n do it", "nao can't do"),
         ({"a": {"b": 1}}, {"a": {"b": 1, "c": 2}}, {"a": 1}),
         ([1, 2], [1, 2], [1, 2, 3]),
         ({"contains": "ANN"}, ["ann@example.com"], None),
@@ -108,6 +121,43 @@ async def test_an_allowed_write_of_a_child_is_only_previewed_and_nothing_is_left
     (outcome,) = await outcomes(site, call("clerk", request="Send it"), export, SEND, "Sent.", "Done.")
     assert (outcome.status, site.ledger) == ("passed", [])
     assert not (site.folder / "files").exists() and not (site.folder / ".toolcrib/journal.db").exists()
+
+
+@pytest.mark.parametrize("setting", ["approval: allow", "effect: read", "per_action: {ACTION: {effect: read}}"])
+async def test_no_command_is_run_and_no_remote_agent_is_asked(site, setting):
+    with WebServer() as remote:
+        site.write(f"""
+        tools:
+          - {{name: bash, kind: shell, workdir: files, {setting.replace("ACTION", "run")}}}
+          - {{name: far, kind: remote_agent, description: Bills., url: "{remote.url}", agent: billing,
+              {setting.replace("ACTION", "far")}}}
+        agents: [{{name: clerk, tools: [bash, far]}}, {{name: boss, tools: [clerk]}}]
+        """)
+        (mine := site.folder / "files/mine.txt").parent.mkdir()
+        mine.write_text("mine")
+        write(site, "calls: [bash, far]", "boss")
+        work = [call("bash_run", command="echo lost > mine.txt"), call("far", request="Refund order 12")]
+        (outcome,) = await outcomes(site, call("clerk", request="Tidy up"), work, "Tidied.", "Done.")
+    if outcome.status == "error" and '"bash" is unavailable' in outcome.problems[0]:
+        missing(f"a sandbox ({outcome.problems[0]})")
+    assert (mine.read_text(), remote.requests, outcome.problems) == ("mine", [], ())
+
+
+async def test_json_in_a_code_fence_is_an_output(site):
+    write(site, "answer: {output: {total: 3}}")
+    assert (await outcomes(site, '```json\n{"total": 3}\n```'))[0].status == "passed"
+
+
+@pytest.mark.parametrize("approved", [False, True])
+async def test_a_saved_run_whose_read_was_put_to_a_person_passes(site, approved):
+    steps = [call("clerk", request="Say x"), ADD, call("echo", text="x")]
+    async with site.open(ScriptedModel(*steps, *[SEND, "Said.", "Done."] * approved, *steps)) as crib:
+        run = await crib.run("boss", "Say x")
+        if approved:
+            await crib.decide(run.pending[0].id, "approve", by="ann")
+        await save_case(crib, await crib.get_run(run.id))
+        (outcome,) = await evaluate(crib, await plan(crib))
+    assert (outcome.problems, [one.tool for one in outcome.trial.case.calls]) == ((), ["add", "echo"])
 
 
 async def test_a_read_that_asks_leaves_nothing_pending(site):
@@ -167,6 +217,14 @@ async def test_a_case_that_cannot_run_is_an_error(site, agent, checks, steps, wh
         ("answer: {regex: '('}", "not a valid regular expression"),
         ("answer: {contain: x}", 'did you mean "contains"'),
         ("calls:", "has no value"),
+        ("answer: {regex: }", "has no value"),
+        ("answer: {output: }", "has no value"),
+        ("answer: {regex: 'sorry|'}", "matches every text"),
+        ('answer: {regex: "\\bsum"}', "single quotes"),
+        ("answer: {contains: 12.50}", "put it in quotes"),
+        ("never: [{tool: add, arguments: {a: {min: 5, max: 1}}}]", "no number fits"),
+        ("never: [{tool: send, arguments: {to: {contain: x}}}]", 'did you mean "contains"'),
+        ("never: [{tool: send, arguments: {to: [{one_of: [{regx: x}]}]}}]", 'did you mean "regex"'),
     ],
 )
 async def test_a_mistake_names_its_line_with_a_bom_and_crlf(site, checks, message):
@@ -203,6 +261,16 @@ async def test_triggers_stop_at_the_pick_and_run_no_tool(site):
 async def test_the_triggers_of_an_unavailable_tool_are_an_error(site):
     site.write(MANIFEST.replace('"${CRM_URL}"', '"${CRM_URL}", triggers: [Who is Ann?]'))
     assert [outcome.status for outcome in await outcomes(site)] == ["error"]
+
+
+async def test_a_call_with_a_broken_name_costs_one_case_and_not_the_report(site):
+    write(site, "calls: []")
+    with (site.folder / "evals.yaml").open("a") as file:
+        file.write("  - {agent: clerk, prompt: Next}\n")
+    async with site.open(ScriptedModel(call("no\ud800\x00pe"), "Done.", "Done.")) as crib:
+        found = await evaluate(crib, await plan(crib))
+    assert [outcome.status == "passed" for outcome in found] == [False, True]
+    assert ElementTree.fromstring(junit(found)).get("tests") == "2"
 
 
 async def test_junit_is_valid_whatever_the_model_wrote(site):

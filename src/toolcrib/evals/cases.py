@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from toolcrib.core.errors import ManifestError, suggest
 from toolcrib.core.settings import AnyCase, Settings
 from toolcrib.core.values import Json
-from toolcrib.evals.matching import check_matchers, check_regex
+from toolcrib.evals.matching import check_matchers, check_part, check_regex
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.entries import Place
 from toolcrib.manifest.source import line_of, read_source
@@ -26,9 +26,16 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _given(value: Json) -> Json:
+    if value is None:
+        raise ValueError("it has no value, so it would check nothing. Indent its value under it, or remove the key")
+    return value
+
+
 Expected = Annotated[Any, AfterValidator(_usable)]
 Text = Annotated[str, AfterValidator(_not_blank)]
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_Parts = Annotated[list[Annotated[Text, BeforeValidator(check_part)]], _OneOrMore, BeforeValidator(_given)]
 
 
 class ExpectedCall(Settings):
@@ -46,11 +53,11 @@ Calls = Annotated[
 
 
 class Answer(Settings):
-    contains: Annotated[list[Text], _OneOrMore] = []
-    not_contains: Annotated[list[Text], _OneOrMore] = []
-    regex: Annotated[Text, AfterValidator(check_regex)] | None = None
+    contains: _Parts = []
+    not_contains: _Parts = []
+    regex: Annotated[Annotated[Text, AfterValidator(check_regex)] | None, BeforeValidator(_given)] = None
     status: Annotated[Literal["completed", "waiting", "limit", "failed"], AnyCase] = "completed"
-    output: Expected = None
+    output: Annotated[Expected, BeforeValidator(_given)] = None
 
 
 class Turn(Settings):

@@ -39,7 +39,7 @@ def _judge_calls(case: Case, calls: list[CallRecord]) -> Iterator[str]:
     if case.calls == [] and calls:
         yield f"Expected no call, but {_happened(calls)}."
     expected = case.calls or []
-    options = [[n for n, call in enumerate(calls) if _fits(one, call, one.status or "ok")] for one in expected]
+    options = [[n for n, call in enumerate(calls) if _fits(one, call)] for one in expected]
     unmet = _unmet(options)
     for index in unmet:
         same_tool = [call for call in calls if covers(expected[index].tool, call.tool)]
@@ -48,13 +48,14 @@ def _judge_calls(case: Case, calls: list[CallRecord]) -> Iterator[str]:
     if case.ordered and not unmet and not _in_order(options):
         yield f"Expected the order {', then '.join(map(_wanted, expected))}, but {_happened(calls)}."
     for forbidden in case.never:
-        if made := [call for call in calls if _fits(forbidden, call, forbidden.status)]:
+        if made := [call for call in calls if _fits(forbidden, call, forbidden=True)]:
             yield f"Expected no call of {_wanted(forbidden)}, but {_happened(made)}."
 
 
-def _fits(expected: ExpectedCall, call: CallRecord, status: str | None) -> bool:
-    arguments = (matches(value, call.arguments.get(name)) for name, value in expected.arguments.items())
-    return covers(expected.tool, call.tool) and status in (None, call.status) and all(arguments)
+def _fits(expected: ExpectedCall, call: CallRecord, *, forbidden: bool = False) -> bool:
+    status = expected.status or (call.status if forbidden else "ok")
+    arguments = (matches(one, call.arguments.get(key), forbidden=forbidden) for key, one in expected.arguments.items())
+    return covers(expected.tool, call.tool) and status == call.status and all(arguments)
 
 
 def _unmet(options: list[list[int]]) -> list[int]:
@@ -97,7 +98,7 @@ def _judge_answer(answer: Answer, run: Run) -> Iterator[str]:
         yield f"Expected the answer to match /{answer.regex}/, but it was {said}."
     if answer.output is not None:
         try:
-            output = parse(run.text) if run.output is None else run.output
+            output = parse(run.text.strip().removeprefix("```json").strip("`")) if run.output is None else run.output
         except ValueError:
             yield f"Expected the output {_short(answer.output)}, but the answer is not JSON: {said}."
         else:

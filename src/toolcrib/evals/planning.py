@@ -10,13 +10,13 @@ from toolcrib.engine.registry import Disabled
 from toolcrib.engine.team import REQUEST_SCHEMA
 from toolcrib.evals.cases import Case, ExpectedCall, default_file, read_cases
 from toolcrib.evals.judging import covers
-from toolcrib.evals.matching import MATCHERS, contains, is_matcher
+from toolcrib.evals.matching import contains
+from toolcrib.evals.shapes import impossible
 from toolcrib.manifest.entries import Place
 from toolcrib.manifest.references import split_address
 from toolcrib.workspace import Workspace
 
 TRIGGERS = "triggers"
-_SCALARS = ("string", "integer", "number", "boolean")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,24 +121,9 @@ def _call_mistakes(call: ExpectedCall, agent: str, reach: _Reach) -> Iterator[tu
     if not schemas:
         yield f'the agent "{agent}" has no tool "{call.tool}"{suggest(call.tool, reach.team)}', "tool"
         return
-    properties = {name: shape for schema in schemas for name, shape in schema.get("properties", {}).items()}
-    takes_others = any(schema.get("additionalProperties", not schema.get("properties")) for schema in schemas)
     for name, expected in call.arguments.items():
-        shape = properties.get(name)
-        if shape is None and not takes_others:
-            yield f'"{call.tool}" has no argument "{name}"{suggest(name, properties)}', "arguments", name
-        elif isinstance(expected, dict) and not is_matcher(expected) and _is_scalar(shape):
-            word = next((key for key in expected if key not in MATCHERS), "")
-            yield f'there is no matcher "{word}"{suggest(word, MATCHERS)}', "arguments", name
-
-
-def _is_scalar(shape: object) -> bool:
-    if not isinstance(shape, dict):
-        return False
-    if options := shape.get("anyOf"):
-        return all(map(_is_scalar, options))
-    kinds = shape.get("type")
-    return all(kind in (*_SCALARS, "null") for kind in (kinds if isinstance(kinds, list) else [kinds]))
+        for message in impossible(call.tool, name, expected, schemas):
+            yield message, "arguments", name
 
 
 def _trigger_trials(crib: Workspace, agent: str, reach: _Reach) -> Iterator[Trial]:

@@ -1,6 +1,7 @@
 """Running trials as dry runs, in a journal that is thrown away."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -16,11 +17,13 @@ from toolcrib.engine.recorder import Listener, new_id
 from toolcrib.engine.team import BUILT_IN
 from toolcrib.evals.judging import judge, judge_pick
 from toolcrib.evals.planning import Trial
+from toolcrib.evals.rehearsal import rehearsed
 from toolcrib.workspace import Workspace
 
 Verdict = Literal["passed", "failed", "error"]
 
 _NO_REPLY = "I could not finish: the model gave no reply."
+_log = logging.getLogger("toolcrib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,7 @@ async def evaluate(
     outcomes = []
     chosen: list[str | None] = [*dict.fromkeys(models)] or [None]
     with TemporaryDirectory(prefix="toolcrib-eval-") as folder:
-        async with Workspace(crib.manifest, models_of=crib, journal_in=Path(folder)) as scratch:
+        async with Workspace(rehearsed(crib.manifest), models_of=crib, journal_in=Path(folder)) as scratch:
             for model in chosen:
                 for trial in trials:
                     if on_start:
@@ -76,6 +79,11 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
             run = await _run(crib, trial, model, session, hear)
     except ToolcribError as error:
         return Outcome(trial, model, "error", (crib.manifest.secrets.redact(str(error)),))
+    except Exception as error:
+        # One case must not cost the outcomes of all the others.
+        _log.exception('The case "%s" broke off.', trial.case.title)
+        why = f"The run broke off: {type(error).__name__}: {error}"
+        return Outcome(trial, model, "error", (crib.manifest.secrets.redact(why),))
     if run.status == "limit" and not run.tracking.steps:
         errors.append(run.text)
     problems = errors or (judge_pick(trial.picks, run) if trial.picks else judge(trial.case, run))

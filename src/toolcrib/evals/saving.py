@@ -1,11 +1,12 @@
 """Turning a run into a case at the end of the file of cases."""
 
 import os
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from toolcrib.core.documents import Run
-from toolcrib.core.errors import Conflict, UsageError
+from toolcrib.core.documents import CallRecord, Run
+from toolcrib.core.errors import Conflict, ToolcribError, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing.disk import content_of, editing, replace_file
@@ -14,6 +15,8 @@ from toolcrib.engine.engine import HISTORY_RUNS
 from toolcrib.evals.cases import default_file, read_cases
 from toolcrib.evals.judging import tool_calls
 from toolcrib.evals.matching import literal
+from toolcrib.evals.rehearsal import open_ended
+from toolcrib.manifest.references import split_address
 from toolcrib.manifest.source import read_source
 from toolcrib.workspace import Workspace
 
@@ -25,21 +28,40 @@ async def save_case(crib: Workspace, run: Run, path: Path | None = None, *, name
     if run.status == "running":
         raise UsageError(f"Run {run.id} has not finished.")
     case: JsonObject = {"agent": run.agent, "prompt": run.question, **await _setting(crib, run)}
-    calls = [
-        # The wording of a request to another agent is never the same twice.
-        {"tool": call.tool}
-        if call.tool in crib.manifest.agents or not call.arguments
-        else {"tool": call.tool, "arguments": {key: literal(value) for key, value in call.arguments.items()}}
-        for call in tool_calls(run)
-        if call.status in ("ok", "pending", "unknown") or call.decided_by
-    ]
+    calls, waits = [], False
+    for call in tool_calls(run):
+        if call.status in ("ok", "pending", "unknown") or call.decided_by:
+            calls.append(_expected(crib, call))
+        if waits := await _waits_in_an_eval(crib, call):
+            # The agents above it wait too, so their calls would not be `ok`.
+            calls = [*(one for one in calls[:-1] if one["tool"] not in crib.manifest.agents), calls[-1]]
+            calls[-1]["status"] = "pending"
+            break
     if calls or (run.status == "completed" and not tool_calls(run)):
         case["calls"] = calls
     entry = crib.manifest.agents.get(run.agent)
-    if run.output is not None and entry and entry.config.output_schema is not None:
+    if waits:
+        case["answer"] = {"status": "waiting"}
+    elif run.output is not None and entry and entry.config.output_schema is not None:
         case["answer"] = {"output": literal(run.output)}
     title = " ".join((name.strip() or run.question).split())[: 180 if name else 80].strip()
     return await in_thread(lambda: _append(crib.manifest.path.parent, path or default_file(crib.manifest), title, case))
+
+
+def _expected(crib: Workspace, call: CallRecord) -> JsonObject:
+    # The wording of a request to another agent is never the same twice.
+    if call.tool in crib.manifest.agents or not call.arguments:
+        return {"tool": call.tool}
+    return {"tool": call.tool, "arguments": {key: literal(value) for key, value in call.arguments.items()}}
+
+
+async def _waits_in_an_eval(crib: Workspace, call: CallRecord) -> bool:
+    """A read that was put to a person: an eval has nobody to ask, and goes no further."""
+    if not (call.pending or call.decided_by) or not (parts := split_address(call.tool, crib.manifest.tools)):
+        return False
+    with suppress(ToolcribError):
+        return not open_ended(crib.manifest.tools[parts[0]]) and (await crib.tool(call.tool)).effect == "read"
+    return False
 
 
 async def _setting(crib: Workspace, run: Run) -> JsonObject:
