@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from aiohttp import test_utils, web
 
 from tests.models.exchanges import ask, delta, events, request
 from tests.needs import free_port
@@ -120,3 +121,23 @@ async def test_more_than_a_hundred_requests_can_be_open(make):
         model = make(base_url=server.url, timeout=20)
         replies = await asyncio.gather(*(ask(model) for _ in range(120)))
     assert {reply.text for reply in replies} == {"ok"}
+
+
+@pytest.mark.parametrize(("lingers", "connections"), [(False, 1), (True, 2)])
+async def test_a_connection_is_kept_when_its_stream_ends_just_after_the_last_event(make, cleanup, lingers, connections):
+    seen = set()
+
+    async def complete(request):
+        seen.add(request.transport)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b'data: {"choices": [{"delta": {"content": "Five."}}]}\n\ndata: [DONE]\n\n')
+        await asyncio.sleep(600 if lingers else 0.005)
+        return response
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", complete)
+    server = await cleanup.enter_async_context(test_utils.TestServer(app))
+    model = make(base_url=str(server.make_url("/v1")))
+    assert [(await ask(model, stream=True)).text for _ in range(2)] == ["Five."] * 2
+    assert len(seen) == connections

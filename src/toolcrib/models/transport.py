@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import count
 
 import aiohttp
@@ -23,6 +24,7 @@ MAX_REPLY_BYTES = 16 << 20
 MAX_STREAM_BYTES = 64 << 20
 MAX_WAIT = 65.0
 BYTES_A_TOKEN = 4
+_END_SECONDS = 0.25
 
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|prompt is too long|input token count|maximum model length"
@@ -159,11 +161,20 @@ async def _receive_events(response: aiohttp.ClientResponse, reader: Reader) -> b
                 for line in lines:
                     ended = ended or _read_line(line, reader)
             if ended:
+                await _let_end(response)
                 return True
     except (aiohttp.ClientPayloadError, aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
         return False
     last = rest.removeprefix(b"data:").strip()
     return last == b"[DONE]" or (isinstance(_document(last), dict) and _read_line(rest, reader))
+
+
+async def _let_end(response: aiohttp.ClientResponse) -> None:
+    """The body ends just after its last event. Leaving sooner would cost the next step a new connection."""
+    if not response.content.is_eof():
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(_END_SECONDS):
+                await response.content.wait_eof()
 
 
 def _read_line(line: bytearray, reader: Reader) -> bool:
