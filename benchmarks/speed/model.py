@@ -8,6 +8,7 @@ import json
 import re
 import socket
 import sys
+import time
 from itertools import count
 
 from aiohttp import web
@@ -19,8 +20,9 @@ _ids = count()
 
 
 def next_message(messages: list[dict]) -> dict:
-    prompt = next(message["content"] for message in messages if message["role"] == "user")
-    results = [message["content"] for message in messages if message["role"] == "tool"]
+    asked = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    prompt = messages[asked]["content"]
+    results = [message["content"] for message in messages[asked:] if message["role"] == "tool"]
     tickets = [prompt.split()[2], *(_FIELD["ticket"].search(result)[1] for result in results)]
     desks = re.findall(r"desk_\d+", prompt)
     if len(results) == len(desks):
@@ -29,7 +31,7 @@ def next_message(messages: list[dict]) -> dict:
     return {"content": None, "tool_calls": [{"id": f"call_{next(_ids)}", "type": "function", "function": function}]}
 
 
-async def complete(request: web.Request) -> web.Response:
+async def complete(request: web.Request) -> web.StreamResponse:
     wanted, text = request.match_info, await request.text()
     body = json.loads(text)
     offered = len(body.get("tools", ()))
@@ -38,15 +40,29 @@ async def complete(request: web.Request) -> web.Response:
     if wanted["privacy"] == "masked" and DOMAIN in text:
         raise web.HTTPBadRequest(text="an e-mail address was not masked")
     message = {"role": "assistant", **next_message(body["messages"])}
-    if delay := int(wanted["delay"]):
-        await asyncio.sleep(delay / 1000)
     choice = {"index": 0, "finish_reason": "stop" if message["content"] else "tool_calls"}
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
     reply = {"id": f"reply_{next(_ids)}", "created": 1, "model": body["model"], "usage": usage}
-    if not body.get("stream"):
-        return web.json_response({**reply, "object": "chat.completion", "choices": [{**choice, "message": message}]})
-    chunk = json.dumps({**reply, "object": "chat.completion.chunk", "choices": [{**choice, "delta": message}]})
-    return web.Response(text=f"data: {chunk}\n\ndata: [DONE]\n\n", content_type="text/event-stream")
+    seconds = int(wanted["delay"]) / 1000
+    if body.get("stream"):
+        return await stream(request, reply, message, choice, seconds)
+    if seconds:
+        await asyncio.sleep(seconds)
+    return web.json_response({**reply, "object": "chat.completion", "choices": [{**choice, "message": message}]})
+
+
+async def stream(request: web.Request, reply: dict, message: dict, end: dict, seconds: float) -> web.StreamResponse:
+    """A call comes whole, and an answer a character at a time, which makes about 100 pieces."""
+    deltas = [{"content": piece} for piece in message["content"]] if message["content"] else [message]
+    response, began = web.StreamResponse(headers={"Content-Type": "text/event-stream"}), time.monotonic()
+    await response.prepare(request)
+    for number, delta in enumerate(deltas, 1):
+        await asyncio.sleep(began + seconds * number / len(deltas) - time.monotonic())
+        choice = {**(end if number == len(deltas) else {"index": 0}), "delta": delta}
+        chunk = json.dumps({**reply, "object": "chat.completion.chunk", "choices": [choice]})
+        await response.write(f"data: {chunk}\n\n".encode())
+    await response.write(b"data: [DONE]\n\n")
+    return response
 
 
 async def serve() -> None:
