@@ -23,7 +23,7 @@ def test_an_edit_goes_live_while_a_run_finishes_on_the_old_workspace(site):
     with serving(site.write(SHOP).manifest, ScriptedModel(held, "Two.")) as server, ThreadPoolExecutor() as pool:
         running = pool.submit(ask, server.user)
         assert held.reached.wait(30)
-        old_journal = server.service.workspace._journal._database._thread
+        old_journal = server.service.workspace._journal.database._thread
         site.write("agents: [{name: newcomer}]")
         eventually(lambda: agents(server) == ["newcomer"])
         assert old_journal.is_alive()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli import agents, evaluating, importing, mcp, people, serving, starting, tools
+from toolcrib.cli import agents, cluster, evaluating, importing, mcp, people, serving, starting, tools
 from toolcrib.cli.options import File, Profile, defaults
 from toolcrib.core.errors import ToolcribError, UsageError
 
@@ -26,7 +26,7 @@ for command in (
     *(tools.tools, tools.call),
     *(agents.run, agents.chat, agents.runs, agents.resume, agents.cancel, agents.forget),
     *(people.pending, people.approve, people.deny, people.resolve),
-    serving.serve,
+    *(serving.serve, cluster.worker, cluster.move_journal),
     mcp.mcp,
 ):
     app.command()(command)

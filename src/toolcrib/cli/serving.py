@@ -96,7 +96,9 @@ def create(
     if agents or tools:
         _check_grants(manifest_path(file), profile or defaults.profile, agents, tools)
     secret, key = _with_keys(
-        file, lambda ring: ring.create(name, role.value, agents=agents, tools=tools, client=details, replace=replace)
+        file,
+        profile,
+        lambda ring: ring.create(name, role.value, agents=agents, tools=tools, client=details, replace=replace),
     )
     if as_json:
         terminal.document({"key": secret, **key.to_dict()})
@@ -108,12 +110,12 @@ def create(
 
 
 @keys.command("list")
-def list_keys(file: File = None, as_json: AsJson = False) -> None:
+def list_keys(file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """List the keys by name, with their roles and grants."""
     from toolcrib.cli import views
     from toolcrib.cli.terminal import Terminal
 
-    terminal, found = Terminal(as_json), [key.to_dict() for key in _with_keys(file, lambda ring: ring.all())]
+    terminal, found = Terminal(as_json), [key.to_dict() for key in _with_keys(file, profile, lambda ring: ring.all())]
     if as_json:
         terminal.document(found)
     elif not found:
@@ -131,11 +133,11 @@ def list_keys(file: File = None, as_json: AsJson = False) -> None:
 
 
 @keys.command()
-def revoke(name: KeyName, file: File = None, as_json: AsJson = False) -> None:
+def revoke(name: KeyName, file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """End a key. A running server refuses it from the next request on."""
     from toolcrib.cli.terminal import Terminal
 
-    terminal, key = Terminal(as_json), _with_keys(file, lambda ring: ring.revoke(name))
+    terminal, key = Terminal(as_json), _with_keys(file, profile, lambda ring: ring.revoke(name))
     if as_json:
         terminal.document(key.to_dict())
     else:
@@ -155,9 +157,10 @@ def _check_grants(path: Path, profile: str | None, agents: list[str], tools: lis
             raise UsageError(f'There is no tool "{name}"{suggest(name, manifest.tools)}')
 
 
-def _with_keys(file: Path | None, work: Callable[["Keyring"], Awaitable[T]]) -> T:
+def _with_keys(file: Path | None, profile: str | None, work: Callable[["Keyring"], Awaitable[T]]) -> T:
     import asyncio
 
+    from toolcrib.manifest.cluster import read_cluster
     from toolcrib.workspace.keys import Keyring
 
     path = manifest_path(file)
@@ -165,7 +168,7 @@ def _with_keys(file: Path | None, work: Callable[["Keyring"], Awaitable[T]]) -> 
         raise UsageError(f"There is no manifest {path}. Run this in the workspace's folder, or name one with -f.")
 
     async def run() -> T:
-        async with Keyring(path.parent) as ring:
+        async with Keyring(path.parent, read_cluster(path, profile or defaults.profile)) as ring:
             return await work(ring)
 
     return asyncio.run(run())

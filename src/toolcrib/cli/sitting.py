@@ -61,6 +61,8 @@ def sitting(file: Path | None, profile: str | None, as_json: bool = False) -> It
             yield now
         except KeyboardInterrupt:
             again = f" To go on: toolcrib resume {now.progress.run_id}{now.options}" if now.progress.run_id else ""
+            if again and crib.cluster:
+                again = f" The run goes on. To stop it: toolcrib cancel {now.progress.run_id}{now.options}"
             now.terminal.note(f"\nInterrupted.{again}", "yellow")
             raise typer.Exit(130) from None
         finally:

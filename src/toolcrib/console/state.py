@@ -1,12 +1,13 @@
 """What the console keeps in memory between requests."""
 
-import secrets
-import time
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
 
+from toolcrib.console.language import _
 from toolcrib.console.rendering import url
+from toolcrib.console.sessions import Sessions
+from toolcrib.console.tokens import Tokens
 from toolcrib.core.documents import CallRecord
+from toolcrib.core.errors import Conflict
 from toolcrib.core.events import Event
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
@@ -17,42 +18,13 @@ from toolcrib.manifest import load_manifest
 from toolcrib.server.access import Caller
 from toolcrib.server.service import Service
 
-T = TypeVar("T")
-
-SESSION_SECONDS = 12 * 3600
-_MAX_TOKENS = 200
 _MAX_REPLIES = 2000
-
-
-class Tokens(Generic[T]):
-    """Values behind unguessable tokens that expire. Each owner has a share, so none can crowd out another."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._held: dict[str, tuple[str, float, T]] = {}
-
-    def issue(self, owner: str, value: T) -> str:
-        now = time.monotonic()
-        surplus = [token for token, held in self._held.items() if held[0] == owner][:-_MAX_TOKENS]
-        self._held = {token: held for token, held in self._held.items() if held[1] > now and token not in surplus}
-        self._held[token := secrets.token_urlsafe(32)] = (owner, now + self._seconds, value)
-        return token
-
-    def get(self, token: str) -> T | None:
-        held = self._held.get(token)
-        return held[2] if held and held[1] > time.monotonic() else None
-
-    def take(self, token: str) -> T | None:
-        value = self.get(token)
-        self._held.pop(token, None)
-        return value
 
 
 class Console:
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.sessions = Tokens[Caller](SESSION_SECONDS)
-        """Who signed in. One who came with a key is looked up again at each request."""
+        self.sessions = Sessions(service)
         self.invitations = Tokens[Caller](15 * 60)
         """For links that sign in once, with no key."""
         self.confirmations = Tokens[tuple[str, Callable[[], Awaitable[CallRecord]]]](15 * 60)
@@ -73,6 +45,13 @@ class Console:
                 del self.replies[next(iter(self.replies))]
         elif event.sequence:
             self.replies.pop(event.run_id, None)
+
+    def require_one_machine(self) -> None:
+        """An edit, saved or on trial, would reach this server alone, and never the workers."""
+        if self.service.in_cluster:
+            raise Conflict(
+                _("A cluster's console cannot save or try edits. Make them on one machine, then deploy them.")
+            )
 
     async def require_sound_file(self) -> None:
         """Forms rely on the manifest's shape, so a file that does not load has to be mended by hand first."""

@@ -106,6 +106,8 @@ class Visit:
         response.set_cookie(self._cookie_name(name), value, seconds, path="/", secure=secure, httponly=True)
 
     def _cookie_name(self, name: str) -> str:
+        if self.service.in_cluster:
+            return f"toolcrib_{name}"
         # Servers on different ports of one host share their cookies.
         return f"toolcrib_{name}_{hashlib.sha256(bytes(self.service.path.absolute())).hexdigest()[:8]}"
 
@@ -157,8 +159,7 @@ def endpoint(console: Console, route: Route) -> Callable[[Request], Awaitable[Re
 
 async def _admit(visit: Visit, route: Route) -> None:
     request, keys = visit.request, visit.service.keys
-    if caller := visit.console.sessions.get(visit.cookie("session")):
-        visit.signed_in = await keys.current(caller.key_id) if caller.key_id else caller
+    visit.signed_in = await visit.console.sessions.caller(visit.cookie("session"))
     if route.roles:
         keys.count_request(visit.caller)
         if visit.caller.role not in route.roles:

@@ -1,6 +1,6 @@
 """What a person's word does to a run: approve, deny, done, retry, cancel."""
 
-from toolcrib.core.documents import Decision, Pending
+from toolcrib.core.documents import Decision, Pending, RunStatus
 from toolcrib.core.errors import Conflict, UsageError
 from toolcrib.core.results import Result
 from toolcrib.core.values import JsonObject
@@ -83,6 +83,10 @@ def hold_lost_writes(recorder: Recorder, root: RunState, *, cancelling: bool = F
 
 
 def cancel(recorder: Recorder, root: RunState, by: str = "") -> None:
+    end(recorder, root, "cancelled", "The run was cancelled.", by)
+
+
+def end(recorder: Recorder, root: RunState, status: RunStatus, text: str, by: str = "") -> None:
     """End a run and its children. Approvals are withdrawn; unknown outcomes stay for a person to settle."""
     hold_lost_writes(recorder, root, cancelling=True)
     for run in root.tree():
@@ -94,5 +98,5 @@ def cancel(recorder: Recorder, root: RunState, by: str = "") -> None:
                     run, "call.decided", {"step": step.key, "id": step.pending.id, "decision": "deny", "by": by}
                 )
             if not (step.result or step.pending):
-                recorder.finish_call(run, step, Result("denied", "The run was cancelled."))
-        recorder.note(run, "run.finished", {"status": "cancelled", "text": "The run was cancelled."})
+                recorder.finish_call(run, step, Result("denied", text))
+        recorder.note(run, "run.finished", {"status": status, "text": text})

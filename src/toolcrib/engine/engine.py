@@ -2,7 +2,7 @@
 
 import hmac
 
-from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
+from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageError
 from toolcrib.core.results import Result
 from toolcrib.engine.decisions import hold_lost_writes
 from toolcrib.engine.drive import Drive
@@ -38,6 +38,11 @@ class Engine:
     async def load(self, run_id: str) -> dict[str, RunState]:
         """A team run, given any run in it: each by its id, with the top one first."""
         return fold(await self.journal.events(run_id))
+
+    async def stored(self, run_id: str) -> RunState:
+        if (run := (await self.load(run_id)).get(run_id)) is None:
+            raise Conflict(f"Run {run_id} has been deleted.")
+        return run
 
     async def ready(self, name: str, model: str | None) -> Agent:
         """The agent, or the error that would stop a run of it before its first step."""

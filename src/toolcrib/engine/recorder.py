@@ -11,6 +11,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.state import RunState, Step, begin
 from toolcrib.journal import Journal
+from toolcrib.journal.store import moved_on
 
 Listener = Callable[[Event], None]
 
@@ -29,10 +30,11 @@ class Recorder:
         self._durable = False
         self._turn = asyncio.Lock()
         self._failure: Exception | None = None
+        self._unconfirmed: list[Event] = []
 
-    def fresh(self) -> "Recorder":
+    def fresh(self, *more: Listener) -> "Recorder":
         """For a state that has been read again: the same listeners, and nothing noted."""
-        return Recorder(self.journal, *self._listeners)
+        return Recorder(self.journal, *self._listeners, *more)
 
     def start(self, run_id: str, data: JsonObject, parent: RunState | None = None) -> RunState:
         event = Event(run_id, 1, "run.started", data, time.time())
@@ -56,23 +58,34 @@ class Recorder:
             # After a lost race, later events would fit the sequence again and fork the run.
             if self._failure:
                 raise self._failure
-            events, durable = self._unwritten, self._durable
-            if not events:
-                return
-            self._unwritten, self._durable = [], False
             try:
-                await self.journal.append(events, durable=durable)
+                if self._unconfirmed:
+                    await self._confirm()
+                if self._unwritten:
+                    events, durable = self._unwritten, self._durable
+                    self._unconfirmed, self._unwritten, self._durable = events, [], False
+                    await self.journal.append(events, durable=durable)
+                    self._stored()
             except Exception as error:
                 self._failure = error
                 raise
-            for event in events if self._listeners else ():
-                self._tell(event)
+
+    async def _confirm(self) -> None:
+        """A commit that was cancelled went on by itself, and may have lost a race with nobody there to hear of it."""
+        if not await self.journal.holds(last := self._unconfirmed[-1]):
+            raise moved_on(last.run_id)
+        self._stored()
+
+    def _stored(self) -> None:
+        events, self._unconfirmed = self._unconfirmed, []
+        for event in events if self._listeners else ():
+            self.tell(event)
 
     def show(self, run: RunState, kind: EventType, text: str) -> None:
         """Tell the listener something that is not stored."""
-        self._tell(Event(run.id, 0, kind, {"text": text}, time.time()))
+        self.tell(Event(run.id, 0, kind, {"text": text}, time.time()))
 
-    def _tell(self, event: Event) -> None:
+    def tell(self, event: Event) -> None:
         for listener in self._listeners:
             try:
                 listener(event)

@@ -1,128 +1,58 @@
-"""One SQLite connection on a thread of its own, committing whatever has queued up in one transaction."""
+"""What the journal needs of a database. Its SQL is the same for SQLite and PostgreSQL, with `?` or `?1` for values."""
 
-import asyncio
-import queue
-import sqlite3
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Protocol
 
 from toolcrib.core.errors import ToolcribError
-from toolcrib.journal.schema import migrate
 
-T = TypeVar("T")
-Access = Literal["read", "write", "durable"]
-"""A `write` survives the death of the process. A `durable` one is synced, and survives that of the machine."""
-
-_BUSY_SECONDS = 30
+Statement = tuple[str, Sequence[object]]
 
 
-@dataclass(slots=True)
-class _Job:
-    work: Callable[[sqlite3.Connection], Any]
-    access: Access
-    future: asyncio.Future[Any]
-    value: Any = None
-    error: Exception | None = None
+class Taken(Exception):
+    """A unique value is in use, or the run that a row belongs to is gone."""
+
+    def __init__(self, *, maybe_by_us: bool = False) -> None:
+        self.maybe_by_us = maybe_by_us
+        """The write was sent again, after an attempt whose outcome is unknown."""
 
 
-class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._connection: sqlite3.Connection | None = None
-        self._syncing = False
+class Refused(Exception):
+    """A statement put NULL where none may be, which is how one says that its condition does not hold."""
 
-    def submit(self, work: Callable[[sqlite3.Connection], T], access: Access = "read") -> asyncio.Future[T]:
-        """Jobs run in the order of submission, each all or nothing, whether or not anyone still waits."""
-        loop = asyncio.get_running_loop()
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, args=(loop,), name="toolcrib-journal", daemon=True)
-            self._thread.start()
-        future: asyncio.Future[T] = loop.create_future()
-        self._jobs.put(_Job(work, access, future))
-        return future
 
-    async def aclose(self) -> None:
-        if thread := self._thread:
-            self._jobs.put(None)
-            await asyncio.to_thread(thread.join)
-            self._thread = None
-        # A job that came in behind the stop marker would otherwise never be answered.
-        while not self._jobs.empty():
-            if (late := self._jobs.get()) and not late.future.done():
-                late.future.set_exception(ToolcribError("The workspace has been closed."))
+class Unreachable(ToolcribError):
+    """A server of the cluster does not answer. A write that was under way may or may not be stored."""
 
-    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
-        closing = False
-        while not closing:
-            taken = [self._jobs.get()]
-            while not self._jobs.empty():
-                taken.append(self._jobs.get())
-            jobs = [job for job in taken if job]
-            closing = len(jobs) < len(taken)
-            try:
-                self._transact(jobs)
-            except Exception as error:
-                for job in jobs:
-                    job.error = self._explain(error)
-            with suppress(RuntimeError):  # The loop has closed, and nobody is left to tell.
-                loop.call_soon_threadsafe(_deliver, jobs)
-        if self._connection:
-            self._connection.close()
-            self._connection = None
 
-    def _transact(self, jobs: list[_Job]) -> None:
-        if not jobs:
-            return
-        connection = self._connection = self._connection or self._connect()
-        access = {job.access for job in jobs}
-        if ("durable" in access) != self._syncing:
-            self._syncing = not self._syncing
-            connection.execute(f"PRAGMA synchronous = {'FULL' if self._syncing else 'NORMAL'}")
-        connection.execute("BEGIN" if access == {"read"} else "BEGIN IMMEDIATE")
-        try:
-            with connection:
-                for job in jobs:
-                    job.value = job.work(connection)
-        except Exception:
-            if len(jobs) == 1:
-                raise
-            # Failures are rare, so jobs share a transaction with no savepoints and are redone singly after one.
-            for job in jobs:
-                try:
-                    self._transact([job])
-                except Exception as error:
-                    job.error = self._explain(error)
+class Database(Protocol):
+    shared: bool
+    """Whether it is PostgreSQL, where writers run side by side."""
 
-    def _connect(self) -> sqlite3.Connection:
-        make_state_folder(self.path.parent)
-        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # SQLite does not wait for this lock, which processes contend for when they all create the file.
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
-        for pragma in ("synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
-            connection.execute(f"PRAGMA {pragma}")
-        self._syncing = False
-        migrate(connection)
-        return connection
+    @property
+    def blank(self) -> bool:
+        """Whether it does not exist yet, so that reading would create it."""
 
-    def _explain(self, error: Exception) -> Exception:
-        if isinstance(error, sqlite3.Error | OSError):
-            return ToolcribError(f"The journal {self.path} cannot be used: {error}.")
-        return error
+    def read(self, query: str, *values: object) -> Awaitable[list[Any]]: ...
+
+    def write(self, statements: Sequence[Statement], *, durable: bool = False) -> Awaitable[None]:
+        """All or nothing, whether or not anyone still waits. A second go must change nothing or raise Taken."""
+
+    async def scrub(self) -> None:
+        """Leave as little of deleted text behind as the database allows."""
+
+    async def aclose(self) -> None: ...
+
+
+def database_at(place: Path | str) -> Database:
+    """A SQLite file, or a PostgreSQL URL. Nothing is opened until it is used."""
+    if isinstance(place, Path):
+        from toolcrib.journal.sqlite import SQLite
+
+        return SQLite(place)
+    from toolcrib.journal.postgres import Postgres
+
+    return Postgres(place)
 
 
 def make_state_folder(folder: Path) -> None:
@@ -131,13 +61,3 @@ def make_state_folder(folder: Path) -> None:
     if not (ignore := folder / ".gitignore").exists():
         folder.chmod(0o700)
         ignore.write_text("*\n")
-
-
-def _deliver(jobs: list[_Job]) -> None:
-    for job in jobs:
-        if job.future.cancelled():
-            continue
-        if job.error:
-            job.future.set_exception(job.error)
-        else:
-            job.future.set_result(job.value)

@@ -1,10 +1,8 @@
 """The server's API keys, as rows. A key itself is never stored, only its digest."""
 
 import json
-import sqlite3
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from toolcrib.core.documents import timestamp
@@ -12,6 +10,8 @@ from toolcrib.core.values import JsonObject, dump
 from toolcrib.journal.database import Database
 
 Role = Literal["admin", "approver", "user"]
+
+_NAMED = "lower(name) = lower(?)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,35 +32,30 @@ class Key:
 
 
 class KeyTable:
-    def __init__(self, path: Path) -> None:
-        self._database = Database(path)
-
-    async def aclose(self) -> None:
-        await self._database.aclose()
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     async def add(self, key: Key, *, replace: bool) -> bool:
         """False where the name is taken."""
-        statement = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO keys VALUES (?, ?, ?, ?, ?, ?, NULL)"
-        return await self._change(statement, key.name, key.id, key.digest, key.role, dump(key.grants), key.created)
+        row = (key.name, key.id, key.digest, key.role, dump(key.grants), key.created)
+        insert = ("INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING", row)
+        delete = (f"DELETE FROM keys WHERE {_NAMED}", (key.name,))
+        await self._database.write([delete, insert] if replace else [insert], durable=True)
+        return await self.live(key.id) is not None
 
-    async def revoke(self, name: str) -> bool:
-        return await self._change("UPDATE keys SET revoked = coalesce(revoked, ?) WHERE name = ?", time.time(), name)
+    async def revoke(self, name: str) -> None:
+        statement = f"UPDATE keys SET revoked = coalesce(revoked, ?) WHERE {_NAMED}"
+        await self._database.write([(statement, (time.time(), name))], durable=True)
 
     async def all(self) -> list[Key]:
-        return await self._select("ORDER BY created") if self._database.path.exists() else []
+        return [] if self._database.blank else await self._select("ORDER BY created")
 
     async def live(self, key_id: str) -> Key | None:
         return next(iter(await self._select("WHERE id = ? AND revoked IS NULL", key_id)), None)
 
     async def named(self, name: str) -> Key | None:
-        return next(iter(await self._select("WHERE name = ?", name)), None)
-
-    async def _change(self, statement: str, *values: object) -> bool:
-        return await self._database.submit(lambda c: c.execute(statement, values).rowcount > 0, "durable")
+        return next(iter(await self._select(f"WHERE {_NAMED}", name)), None)
 
     async def _select(self, rest: str, *values: object) -> list[Key]:
-        def read(connection: sqlite3.Connection) -> list[Key]:
-            rows = connection.execute(f"SELECT * FROM keys {rest}", values)
-            return [Key(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]
-
-        return await self._database.submit(read)
+        rows = await self._database.read(f"SELECT * FROM keys {rest}", *values)
+        return [Key(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]

@@ -10,7 +10,7 @@ from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.settings import ToolConfig
 from toolcrib.core.tools import Kind
-from toolcrib.manifest.sections import AgentConfig, History, Privacy, WhatsAppWebhook
+from toolcrib.manifest.sections import AgentConfig, Cluster, History, Privacy, WhatsAppWebhook
 from toolcrib.manifest.source import line_of
 
 
@@ -78,6 +78,8 @@ class Manifest:
     whatsapp: WebhookEntry | None = None
     profile: str | None = None
     """The one that is laid over the entries."""
+    cluster: Cluster | None = None
+    """None on one machine."""
 
     @property
     def source(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from toolcrib.core.errors import ManifestError, SettingError, Unavailable, sugge
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.tools import Kind
 from toolcrib.core.variables import fill, missing_in
+from toolcrib.manifest.cluster import cluster_in, tools_in_the_journal
 from toolcrib.manifest.entries import AgentEntry, Manifest, ModelEntry, Place, ToolEntry, WebhookEntry
 from toolcrib.manifest.environment import read_variables
 from toolcrib.manifest.references import check_references
@@ -38,13 +39,13 @@ def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: st
         reader.finish()
         reader.problems += check_references(tools, agents)
         whatsapp = reader.whatsapp(source, tools, agents)
+        if cluster := cluster_in(source, label, variables, profile):
+            reader.problems += tools_in_the_journal(cluster, tools)
         reader.finish()
     except ManifestError as error:
         raise ManifestError(secrets.redact(str(error))) from None
     settings = document.timezone, document.privacy, document.history
-    return Manifest(
-        path.absolute(), variables, secrets, models, tools, agents, *settings, whatsapp=whatsapp, profile=profile
-    )
+    return Manifest(path.absolute(), variables, secrets, models, tools, agents, *settings, whatsapp, profile, cluster)
 
 
 def model_from_text(text: str, place: Place) -> ModelEntry:
@@ -84,6 +85,8 @@ class _Reader:
         place = Place(self.label, "the manifest", source)
         # A section whose entries are all commented out is empty, not wrong.
         raw = {key: value for key, value in source.items() if value is not None or key not in Document.model_fields}
+        # Checked by itself, once the profile is laid over it.
+        raw.pop("cluster", None)
         if isinstance(hooks := raw.get("webhooks"), Table) and isinstance(hooks.get("whatsapp"), Table):
             # Checked by itself, so that a missing variable takes only the webhook out of use.
             raw["webhooks"] = {key: value for key, value in hooks.items() if key != "whatsapp"}

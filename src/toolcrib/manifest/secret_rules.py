@@ -20,7 +20,7 @@ _PUBLIC_WORDS = frozenset(
     "account base channel database dir domain email file folder from host hostname id instructions description "
     "language locale model name org owner path port project provider region repo repository schema sender "
     "server spec timezone tz user username var version workdir workspace "
-    "env environment stage mode level label title".split()
+    "env environment stage mode level label title namespace temporal".split()
 )
 _SECRET_ENDINGS = ("password", "passwords", "passwd", "secret", "secrets", "token", "apikey")
 _ABOUT_A_SECRET = ("url", "type", "param", "header", "sock", "column", "field", "prefix", "length", "limit")

@@ -103,6 +103,30 @@ class Webhooks(Settings):
     """Lets customers talk to an agent through Meta's Cloud API, at /webhooks/whatsapp."""
 
 
+Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
+
+
+class Cluster(Settings):
+    journal: Trimmed = Field("", repr=False)
+    """The URL of a PostgreSQL database for the journal. With both this and `temporal` empty, it is one machine."""
+    temporal: Trimmed = ""
+    """Temporal's address, as host:port."""
+    namespace: Trimmed = "default"
+    """The namespace in Temporal."""
+    api_key: Trimmed = Field("", repr=False)
+    """An API key for Temporal Cloud."""
+    tls: bool | None = None
+    """Whether to speak TLS to Temporal. By default, where there is an API key. Any of the three files turns it on."""
+    ca_file: Trimmed = ""
+    """A PEM file with the authority behind Temporal's certificate, in place of the machine's."""
+    certificate_file: Trimmed = ""
+    """A PEM file with this node's certificate, for mutual TLS."""
+    key_file: Trimmed = ""
+    """A PEM file with that certificate's private key."""
+    takeover_seconds: float = Field(30, ge=1, le=3600)
+    """How long a worker may be silent before its runs go to another."""
+
+
 class Profile(Settings):
     models: dict[str, Any] = {}
     """Models to replace or add, by name."""
@@ -110,6 +134,8 @@ class Profile(Settings):
     """Settings to lay over tool entries, by name."""
     agents: dict[str, dict[str, Any]] = {}
     """Settings to lay over agents, by name."""
+    cluster: dict[str, Any] = {}
+    """Settings to lay over `cluster`."""
 
 
 class Document(Settings):
@@ -133,6 +159,8 @@ class Document(Settings):
     """How long runs are kept."""
     webhooks: Webhooks = Field(default_factory=Webhooks)
     """Services that may bring messages to an agent while `toolcrib serve` runs."""
+    cluster: Cluster = Field(default_factory=Cluster)
+    """PostgreSQL and Temporal, for many machines."""
 
     @field_validator("timezone")
     @classmethod

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, NoReturn
 
 from toolcrib.core.documents import RunSummary
@@ -11,6 +11,9 @@ from toolcrib.engine import decisions
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState
+from toolcrib.journal.database import Unreachable
+from toolcrib.journal.store import in_progress
+from toolcrib.runners import Decide
 from toolcrib.runners.session_locks import SessionLocks
 
 _CANCEL_POLL_SECONDS = 0.25
@@ -37,7 +40,6 @@ class InProcessRunner:
     async def start(
         self, recorder: Recorder, run: RunState, *, alone: bool, streaming: bool = False, by: str | None = None
     ) -> RunState:
-        """Drive a run whose first events are noted in `recorder`."""
         queued = False
 
         async def enqueue() -> None:
@@ -49,42 +51,34 @@ class InProcessRunner:
 
         async with self._locks.hold(run.session_id, enqueue):
             if queued:
-                return await self._go_on(recorder, await self._load(run.id), streaming=streaming, by=by)
+                return await self.go_on(recorder, await self._engine.stored(run.id), streaming=streaming, by=by)
             work = self._engine.drive(recorder, run, alone=alone, streaming=streaming, by=by)
             return await self._watched(recorder, run, work)
 
     async def resume(
-        self,
-        recorder: Recorder,
-        run_id: str,
-        session_id: str,
-        *,
-        streaming: bool,
-        first: Callable[[RunState], Awaitable[None]] | None = None,
+        self, recorder: Recorder, run_id: str, session_id: str, *, streaming: bool, first: Decide | None = None
     ) -> RunState:
-        """Go on with a stored run once its session is free, doing `first` before anything else."""
-        async with self._locks.hold(session_id, _wait):
-            run = await self._load(run_id)
+        async with self.turn_of(session_id):
+            run = await self._engine.stored(run_id)
             if first:
-                await first(run)
-            return await self._go_on(recorder, run, streaming=streaming)
+                await first(recorder, run)
+            return await self.go_on(recorder, run, streaming=streaming)
 
     async def cancel(self, run_id: str, session_id: str, by: str) -> RunState:
         # Whoever drives it sees the request and lets go of the session.
         await self._journal.request_cancel(run_id)
         self._interrupt(run_id)
-        run = await self._load(run_id)
+        run = await self._engine.stored(run_id)
         # No call of such a run is under way, so it need not wait for another run of its session.
         if run.status != "running" or not run.turns:
             with suppress(Conflict):
                 decisions.cancel(recorder := self._engine.recorder(), run, by)
                 await recorder.commit()
                 return run
-        async with self._locks.hold(session_id, _wait):
+        async with self.turn_of(session_id):
             return await self._end_cancelled(self._engine.recorder(), run_id, by)
 
     async def settle(self, session_id: str | None = None) -> None:
-        """Find the runs whose process has died, and hand their open writes to a person."""
         for session in {run.session_id for run in await self._journal.runs(session_id=session_id, status="running")}:
             with suppress(Conflict):
                 await self.exclusively(session, lambda: self._engine.settle(self._engine.recorder(), session))  # noqa: B023
@@ -102,26 +96,24 @@ class InProcessRunner:
         return found
 
     async def exclusively(self, session_id: str, work: Callable[[], Awaitable[None]]) -> None:
-        """Do `work` while no run of the session is being driven, or raise Conflict."""
-
         async def refuse() -> NoReturn:
-            raise Conflict(f'A run of the session "{session_id}" is in progress. Cancel it, or try again later.')
+            raise in_progress(session_id)
 
         async with self._locks.hold(session_id, refuse):
             await work()
 
     async def amend(self, run_id: str, session_id: str, change: Callable[[Recorder, RunState], None]) -> None:
-        """Add events to a stored run, in its session's turn, without going on with it."""
-        async with self._locks.hold(session_id, _wait):
-            change(recorder := self._engine.recorder(), await self._load(run_id))
+        async with self.turn_of(session_id):
+            change(recorder := self._engine.recorder(), await self._engine.stored(run_id))
             await recorder.commit()
 
-    async def _load(self, run_id: str) -> RunState:
-        if (run := (await self._engine.load(run_id)).get(run_id)) is None:
-            raise Conflict(f"Run {run_id} has been deleted.")
-        return run
+    def turn_of(self, session_id: str) -> AbstractAsyncContextManager[None]:
+        return self._locks.hold(session_id, _wait)
 
-    async def _go_on(self, recorder: Recorder, run: RunState, *, streaming: bool, by: str | None = None) -> RunState:
+    async def go_on(
+        self, recorder: Recorder, run: RunState, *, streaming: bool, by: str | None = None, alone: bool = False
+    ) -> RunState:
+        """Drive a stored run. The caller has its session's turn."""
         if not run.finished:
             await self._engine.ready_to_go_on(run)
             decisions.hold_lost_writes(recorder, run)
@@ -130,7 +122,8 @@ class InProcessRunner:
             return await self._end_cancelled(recorder, run.id)
         recorder.note(run, "run.resumed", {})
         await recorder.commit()
-        return await self._watched(recorder, run, self._engine.drive(recorder, run, streaming=streaming, by=by))
+        work = self._engine.drive(recorder, run, alone=alone, streaming=streaming, by=by)
+        return await self._watched(recorder, run, work)
 
     async def _watched(self, recorder: Recorder, run: RunState, work: Coroutine[Any, Any, None]) -> RunState:
         task = self._driving[run.id] = asyncio.create_task(work)
@@ -157,8 +150,9 @@ class InProcessRunner:
     async def _watch(self) -> None:
         while self._driving:
             await asyncio.sleep(_CANCEL_POLL_SECONDS)
-            for run_id in await self._journal.cancel_requests(self._driving):
-                self._interrupt(run_id)
+            with suppress(Unreachable):
+                for run_id in await self._journal.cancel_requests(self._driving):
+                    self._interrupt(run_id)
 
     def _interrupt(self, run_id: str) -> None:
         if run_id in self._driving and run_id not in self._cancelled:
@@ -167,7 +161,7 @@ class InProcessRunner:
 
     async def _end_cancelled(self, recorder: Recorder, run_id: str, by: str = "") -> RunState:
         """Changes nothing in a run that has already ended."""
-        run = await self._load(run_id)
+        run = await self._engine.stored(run_id)
         decisions.cancel(recorder, run, by)
         try:
             await recorder.commit()

@@ -16,7 +16,8 @@ _POLL_SECONDS = 0.05
 
 
 class SessionLocks:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, turns are kept only within this process."""
         self._folder = folder
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._closed = False
@@ -38,7 +39,10 @@ class SessionLocks:
         if told := queue.locked():
             await when_busy()
         async with queue:
-            while (descriptor := self._take(path)) is None:
+            if self._folder is None:
+                yield
+                return
+            while (descriptor := self._take(self._folder, path)) is None:
                 if not told:
                     told = True
                     await when_busy()
@@ -50,20 +54,18 @@ class SessionLocks:
                     os.unlink(path)  # noqa: PTH108
                 os.close(descriptor)
 
-    def _take(self, path: str) -> int | None:
+    def _take(self, folder: Path, path: str) -> int | None:
         if self._closed:
             raise Conflict("The workspace has been closed.")
         try:
             try:
                 descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
             except FileNotFoundError:
-                make_state_folder(self._folder.parent)
-                self._folder.mkdir(exist_ok=True)
+                make_state_folder(folder.parent)
+                folder.mkdir(exist_ok=True)
                 descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         except OSError as error:
-            raise ToolcribError(
-                f"The state folder {self._folder.parent} cannot be written: {error.strerror}."
-            ) from None
+            raise ToolcribError(f"The state folder {folder.parent} cannot be written: {error.strerror}.") from None
         # The last holder may have deleted the file between our opening and locking it.
         if _try_lock(descriptor) and os.fstat(descriptor).st_nlink:
             return descriptor

@@ -3,6 +3,7 @@
 import math
 
 from toolcrib.core.errors import Conflict, ManifestError, ModelError, NotFound, ToolcribError, Unavailable, UsageError
+from toolcrib.journal.database import Unreachable
 
 
 class Unauthorized(ToolcribError):
@@ -60,6 +61,7 @@ _KINDS: dict[type, tuple[int, str]] = {
     TooMany: (429, "too_many_requests"),
     ModelError: (502, "model_error"),
     RunFailed: (502, "run_failed"),
+    Unreachable: (503, "unreachable"),
     Stopping: (503, "stopping"),
     Interrupted: (503, "interrupted"),
 }

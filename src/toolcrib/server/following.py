@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from toolcrib.core.events import Event
+from toolcrib.engine.recorder import Listener
 from toolcrib.server.errors import Stopping
 from toolcrib.server.jobs import Inbox, Job, Jobs
 
@@ -22,12 +24,16 @@ async def follow(
     quiet_seconds: float,
     job: Job[Any] | None,
     whole_text: bool,
+    elsewhere: Callable[[Listener], Awaitable[object]] | None,
 ) -> AsyncGenerator[Numbered | None]:
-    """`stored` reads the journal, without so many events. `Service.follow` explains the rest."""
-    with jobs.inbox(run_id) as inbox:
+    """`stored` reads the journal, without so many events. `elsewhere` tells the events of a run in a cluster.
+
+    `Service.follow` explains the rest.
+    """
+    with jobs.inbox(run_id) as inbox, _fed(jobs, run_id, inbox, elsewhere) as live:
         place, spoke, missed = _Place(run_id, inbox), time.monotonic(), False
         while not jobs.stopping:
-            ours = jobs.drives(run_id)
+            ours = live()
             news = list(place.live())
             missed |= place.behind
             if place.behind or not ours:
@@ -49,7 +55,20 @@ async def follow(
                 spoke = time.monotonic()
                 yield None
             await inbox.wait(spoke + quiet_seconds - time.monotonic() if ours else _POLL_SECONDS)
-    raise Stopping(f"The server is stopping. Run {run_id} goes on when it starts again.")
+    raise Stopping(f"The server is stopping. Run {run_id} is stored, and will go on.")
+
+
+@contextmanager
+def _fed(
+    jobs: Jobs, run_id: str, inbox: Inbox, elsewhere: Callable[[Listener], Awaitable[object]] | None
+) -> Iterator[Callable[[], bool]]:
+    """Gives a test of whether the run's events are still coming into `inbox` by themselves."""
+    relay = jobs.relay(run_id, inbox, elsewhere) if elsewhere and not jobs.drives(run_id) else None
+    try:
+        yield lambda: jobs.drives(run_id) or (relay is not None and not relay.done())
+    finally:
+        if relay:
+            relay.cancel()
 
 
 class _Place:

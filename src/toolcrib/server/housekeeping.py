@@ -18,6 +18,8 @@ async def expire_history(workspaces: Workspaces) -> None:
         try:
             with workspaces.using() as crib:
                 await crib.expire_history()
+                if crib.cluster:
+                    await crib.cluster.notes.remove_expired()
         except (ToolcribError, OSError) as error:
             _log.error("Old history could not be deleted: %s", error)
         await asyncio.sleep(_EXPIRY_SECONDS)
@@ -37,7 +39,7 @@ async def take_up(workspaces: Workspaces, jobs: Jobs, run_id: str) -> None:
 
 async def is_interrupted(workspaces: Workspaces, jobs: Jobs, top: RunSummary) -> bool:
     """Whether the run is unfinished, and no live process drives it or a run that it is queued behind."""
-    if jobs.drives(top.id):
+    if jobs.drives(top.id) or workspaces.current.cluster:
         return False
     with workspaces.using() as crib:
         unfinished = [run.id for run in await crib.runs(session=top.session_id, status="running", limit=-1)]

@@ -79,6 +79,21 @@ class Jobs:
     def drives(self, run_id: str) -> bool:
         return run_id in self._by_run
 
+    def relay(self, run_id: str, inbox: Inbox, source: Callable[[Listener], Awaitable[object]]) -> asyncio.Task[None]:
+        """Feed one reader from a run that another node has started."""
+
+        def tell(event: Event) -> None:
+            if not self.drives(run_id):
+                inbox.put(event)
+
+        async def feed() -> None:
+            # The reader then turns to the journal, and meets the error there if it lasts.
+            with suppress(ToolcribError):
+                await source(tell)
+            inbox.wake()
+
+        return asyncio.create_task(feed())
+
     def admit(self, caller: Caller) -> None:
         """Raises TooMany."""
         if len(self._tasks) >= self._limits.runs:
@@ -115,7 +130,7 @@ class Jobs:
             if not task.done():
                 await asyncio.wait([task])
             if task.cancelled():
-                fate = f"Run {run_id} goes on when it starts again." if stored else "Nothing was started."
+                fate = f"Run {run_id} is stored, and will go on." if stored else "Nothing was started."
                 raise Stopping(f"The server is stopping. {fate}")
             return task.result()
 

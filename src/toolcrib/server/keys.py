@@ -1,8 +1,12 @@
 """From a key to a Caller, under the limits on wrong keys and on each key's rate."""
 
+import hashlib
 import hmac
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 
+from toolcrib.core.errors import UsageError
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import TooMany, Unauthorized
 from toolcrib.server.limits import Limits, Rate
@@ -54,7 +58,16 @@ class Keys:
         keys = await self.ring.all()
         if self._from_environment() or any(key.role == "admin" or key.name.lower() == "admin" for key in keys):
             return None
-        return (await self.ring.create("admin", "admin"))[0]
+        # Another server may be starting too, and then it is the one that shows the key.
+        with suppress(UsageError):
+            return (await self.ring.create("admin", "admin"))[0]
+        return None
 
     def _admin(self, secret: str) -> Caller:
-        return Caller(VARIABLE, "admin", key_id=f"env{hash(secret) & 0xFFFF_FFFF_FFFF:x}")
+        return Caller(VARIABLE, "admin", key_id=_id_of(secret))
+
+
+@lru_cache(maxsize=2)
+def _id_of(secret: str) -> str:
+    """The same on every server, and slow to reverse, since a person may have chosen this key."""
+    return "env" + hashlib.pbkdf2_hmac("sha256", secret.encode("utf-8", "replace"), b"toolcrib", 50_000)[:6].hex()

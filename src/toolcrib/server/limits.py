@@ -1,9 +1,12 @@
 """How much the server takes on, and the counting behind its limits on rate."""
 
+import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 _MAX_TRACKED = 100_000
+_OPEN_FILES = 10_240
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +42,13 @@ class Rate:
         self._full_at[name] = max(self._full_at.pop(name, 0), time.monotonic()) + self._cost
         if len(self._full_at) > _MAX_TRACKED:
             del self._full_at[next(iter(self._full_at))]
+
+
+def allow_many_files() -> None:
+    """A run holds a connection, a lock and a model's connection, and the usual allowance is 1,024 or 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

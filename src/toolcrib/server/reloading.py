@@ -96,6 +96,10 @@ class Workspaces:
     async def _checked(self) -> tuple[Workspace, list[str]]:
         crib = await in_thread(self._open)
         try:
+            if self.status["loads"] and crib.manifest.cluster != self.current.manifest.cluster:
+                raise ManifestError(f'{self._files[0]}: a change to "cluster" takes a restart.')
+            if crib.cluster:
+                await crib.cluster.connect()
             report = await crib.check()
             if report.errors:
                 raise ManifestError("\n".join(report.errors))

@@ -4,19 +4,17 @@ import asyncio
 import errno
 import signal
 import socket
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 import uvicorn
 
 from toolcrib.core.errors import ToolcribError
 from toolcrib.server.access import Caller
 from toolcrib.server.app import create_app
+from toolcrib.server.limits import allow_many_files
 from toolcrib.server.service import Service
 
 _LINGER_SECONDS = 2
-_OPEN_FILES = 10_240
 
 
 def serve_until_stopped(
@@ -37,19 +35,9 @@ def serve_until_stopped(
                 signal.signal(number, server.handle_exit)
             await server.serve([listener])
 
-    _allow_many_files()
+    allow_many_files()
     with listen(host, port) as listener:
         asyncio.run(serve(listener))
-
-
-def _allow_many_files() -> None:
-    """A run holds a connection, a lock and a model's connection, and the usual allowance is 1,024 or 256."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -1,109 +1,28 @@
-"""The Workspace class, which the CLI and every other front end go through."""
+"""The Workspace class, which every front end goes through: calling tools, running agents and deciding."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from toolcrib.core.documents import CallRecord, Decision, Pending, Run, RunStatus, RunSummary, ToolInfo
-from toolcrib.core.errors import NotFound, UsageError
+from toolcrib.core.documents import CallRecord, Decision, Run
+from toolcrib.core.errors import UsageError
 from toolcrib.core.events import Event
-from toolcrib.core.model import Model
 from toolcrib.core.values import JsonObject, map_text
 from toolcrib.engine import decisions
 from toolcrib.engine.blocking import blocked_in
 from toolcrib.engine.documents import call_record, run_document
-from toolcrib.engine.engine import Engine
-from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Listener, Recorder, new_id
 from toolcrib.engine.state import RunState
-from toolcrib.engine.transcript import transcript
-from toolcrib.journal import Journal
-from toolcrib.kinds import load_kind
-from toolcrib.manifest import Manifest, load_manifest
-from toolcrib.runners.in_process import InProcessRunner
-from toolcrib.runners.session_locks import SessionLocks
-from toolcrib.workspace import catalogue, inputs, retention, tracing
+from toolcrib.workspace import catalogue, inputs
 from toolcrib.workspace.callables import ToolFunction, as_function
-from toolcrib.workspace.logs import redact_logs
+from toolcrib.workspace.records import Records
 
 
-class Workspace:
+class Workspace(Records):
     """Use it as `async with Workspace.open(path) as crib`, from one event loop."""
 
-    def __init__(
-        self,
-        manifest: Manifest,
-        models: Mapping[str, Model] | None = None,
-        *,
-        models_of: "Workspace | None" = None,
-        journal_in: Path | None = None,
-    ) -> None:
-        """`models_of` lends its models, so that a trial of an edit loads no weights again. It must stay open.
-
-        `journal_in` is a folder for runs that are to be thrown away, in place of the workspace's own.
-        """
-        state = journal_in or manifest.path.parent / ".toolcrib"
-        self.manifest = manifest
-        self._journal = Journal(state / "journal.db")
-        self._owns_models = models_of is None
-        pool = models_of._engine.models if models_of else ModelPool(manifest, models or {})
-        self._engine: Engine = Engine(manifest, pool, self._journal)
-        self._runner = InProcessRunner(self._engine, SessionLocks(state / "locks"))
-        self.listeners = self._engine.listeners
-        """Functions that get every event of every run that this workspace drives."""
-        redact_logs(manifest.secrets)
-        tracing.trace_runs(self._engine)
-
-    @classmethod
-    def open(
-        cls,
-        path: str | os.PathLike[str] = "toolcrib.yaml",
-        *,
-        profile: str | None = None,
-        models: Mapping[str, Model] | None = None,
-    ) -> Self:
-        """Read a manifest, or the one in a folder. `models` stand in for those of the same name."""
-        file = Path(path) / "toolcrib.yaml" if Path(path).is_dir() else Path(path)
-        return cls(load_manifest(file, load_kind, profile), models)
-
-    async def __aenter__(self) -> Self:
-        await self.expire_history()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-    async def aclose(self, grace: float = 0) -> None:
-        """Interrupt the runs that are still going, once their writes have had `grace` seconds to finish."""
-        try:
-            await self._runner.aclose(grace)
-            await self._engine.registry.aclose()
-            if self._owns_models:
-                await self._engine.models.aclose()
-        finally:
-            await self._journal.aclose()
-
-    async def finish_writes(self, grace: float) -> None:
-        """The first step of closing: start no more writes, and give those under way `grace` seconds."""
-        await self._engine.gate.close(grace)
-
     # Tools
-
-    async def tools(self, search: str = "") -> list[ToolInfo]:
-        """Every enabled tool, or those that best fit `search`."""
-        tools = await catalogue.listing(self._engine.registry)
-        return await catalogue.matching(tools, search, self._engine.registry.setup) if search.strip() else tools
-
-    async def tool(self, address: str) -> ToolInfo:
-        return catalogue.describe(await self._engine.registry.action(address), self.manifest.secrets)
-
-    async def actions(self, entry: str) -> list[ToolInfo]:
-        """The enabled actions of one entry. Raises Unavailable or ManifestError, with the reason."""
-        actions = await self._engine.registry.actions(entry)
-        return [catalogue.describe(action, self.manifest.secrets) for action in actions]
 
     async def function(self, address: str) -> ToolFunction:
         """A tool as a plain async function for another framework. Its calls go through the pipeline."""
@@ -112,10 +31,6 @@ class Workspace:
     async def functions(self) -> list[ToolFunction]:
         available = [tool for tool in await self.tools() if tool.available]
         return [as_function(tool, self.call, name) for tool, name in catalogue.with_model_names(available)]
-
-    async def check(self) -> catalogue.Report:
-        """Build every tool, agent and model, and say what is wrong or missing. No tool is called."""
-        return await catalogue.check(self._engine)
 
     async def call(
         self,
@@ -149,6 +64,7 @@ class Workspace:
             via=via,
             dry_run=dry_run,
             redacted=stored != given,
+            approved_by=approved_by,
             own_session=own_session,
             fingerprint=fingerprint,
         )
@@ -190,6 +106,8 @@ class Workspace:
         `history` holds earlier questions and answers for a caller that keeps them itself. `own_session` raises
         NotFound where someone other than `owner` began the session. `fingerprint` is kept in `run.started`.
         """
+        if self.cluster and self._stand_ins:
+            raise UsageError("In a cluster the workers ask the models, so `models` cannot stand in. Use one machine.")
         prompt = self.manifest.secrets.redact(inputs.prompt(prompt))
         config = (await self._engine.ready(agent, model)).config
         regions = self.manifest.privacy.regions
@@ -228,60 +146,6 @@ class Workspace:
         root = await self._root(run_id)
         return run_document(await self._runner.cancel(root.id, root.session_id, by))
 
-    async def get_run(self, run_id: str) -> Run:
-        await self._runner.settle((await self._root(run_id)).session_id)
-        return run_document((await self._engine.load(run_id))[run_id])
-
-    async def events(self, run_id: str, *, skip: int = 0) -> list[Event]:
-        """The stored events of a run and its team, in order, without the first `skip`."""
-        return await self._journal.events((await self._root(run_id)).id, skip)
-
-    async def runs(
-        self,
-        *,
-        limit: int = 50,
-        before: str | None = None,
-        session: str | None = None,
-        agent: str | None = None,
-        status: RunStatus | None = None,
-        owner: str | None = None,
-    ) -> list[RunSummary]:
-        """Newest first. For the next page, pass the last id as `before`."""
-        for what, text in {"run id": before, "session id": session, "name": agent}.items():
-            if text is not None:
-                inputs.name(text, what)
-        await self._runner.settle(session)
-        return await self._journal.runs(limit, before, session_id=session, agent=agent, status=status, owner=owner)
-
-    async def daily_counts(self, since: float, **filters: str | None) -> list[tuple[int, RunStatus, int]]:
-        """(days after `since`, status, runs). `filters` are `agent`, `status` and `owner`."""
-        return await self._journal.daily_counts(since, **filters)
-
-    async def summary(self, run_id: str) -> RunSummary:
-        """The top-level run of a team, given any run in it."""
-        return await self._root(run_id)
-
-    async def interrupted(self) -> list[RunSummary]:
-        """The unfinished runs that no live process drives, oldest first."""
-        return await self._runner.interrupted()
-
-    async def owner_of_session(self, session: str) -> str | None:
-        """Who began it."""
-        return await self._journal.owner_of_session(inputs.name(session, "session id"))
-
-    async def owner_of_file(self, path: Path) -> str | None:
-        """Whose run made it."""
-        return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()))
-
-    async def transcript(self, run_id: str) -> list[JsonObject]:
-        """The messages of one run, or of one child run, as its model saw them."""
-        root = await self._root(run_id)
-        run, agents = (await self._engine.load(run_id))[run_id], self.manifest.agents
-        block = frozenset(
-            kind for one in run.lineage() if (entry := agents.get(one.agent or "")) for kind in entry.config.block
-        )
-        return transcript(run, await self._engine.masker(root.session_id), block)
-
     async def report_delivery(self, message_id: str, status: str, detail: str = "") -> bool:
         """Show a service's later word on the call whose result had this `message_id`. False if there is none."""
         if (sender := await self._journal.sender_of(message_id)) is None:
@@ -298,17 +162,6 @@ class Workspace:
         return True
 
     # People
-
-    async def pending(self) -> list[Pending]:
-        """Every call that waits for a person, oldest first."""
-        await self._runner.settle()
-        return [Pending(**event.data["pending"]) for event in await self._journal.open_pending()]
-
-    async def run_of_pending(self, pending_id: str) -> RunSummary:
-        """The top-level run of a pending item, open or decided."""
-        if (run_id := await self._journal.run_of_pending(inputs.name(pending_id, "pending id"))) is None:
-            raise NotFound(f'There is no pending item "{pending_id}". `toolcrib pending` lists them.')
-        return await self._root(run_id)
 
     async def decide(
         self,
@@ -328,26 +181,13 @@ class Workspace:
         if edited != secrets.redact_value(edited):
             raise UsageError(SECRET_IN_ARGUMENTS)
 
-        async def first(run: RunState) -> None:
+        async def first(recorder: Recorder, run: RunState) -> None:
             details = {"reason": secrets.redact(reason), "by": secrets.redact(by)}
             pipeline, registry = Pipeline(recorder, self.manifest), self._engine.registry
             await decisions.decide(pipeline, registry, run, pending_id, decision, arguments=edited, **details)
 
         run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
         return run_document(run)
-
-    # Forgetting
-
-    async def delete_session(self, session: str) -> retention.Deleted:
-        """Delete a session's runs, and the files that they made."""
-        if not await self._journal.runs(1, session_id=inputs.name(session, "session id")):
-            raise NotFound(f'There is no session "{session}".')
-        return await retention.delete_session(self._journal, self._runner, self.manifest.path.parent, session)
-
-    async def expire_history(self) -> None:
-        """Delete the sessions that `history.expire_days` says are too old. Opening a workspace does this."""
-        if days := self.manifest.history.expire_days:
-            await retention.expire(self._journal, self._runner, self.manifest.path.parent, days)
 
     def _begin(
         self,
@@ -364,8 +204,3 @@ class Workspace:
         start: JsonObject = {"root_id": run_id, "session_id": session_id, "agent": agent, "question": question}
         chosen = self.manifest.secrets.redact_value({key: value for key, value in options.items() if value})
         return recorder.start(run_id, start | chosen | {"source": self.manifest.source})
-
-    async def _root(self, run_id: str) -> RunSummary:
-        if (root := await self._journal.root_of(inputs.name(run_id, "run id"))) is None:
-            raise NotFound(f'There is no run "{run_id}". `toolcrib runs` lists them.')
-        return root

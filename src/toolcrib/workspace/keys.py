@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from toolcrib.core.errors import NotFound, UsageError, suggest
+from toolcrib.journal.database import database_at
 from toolcrib.journal.keys import Key, KeyTable, Role
+from toolcrib.manifest.sections import Cluster
 from toolcrib.workspace import inputs
+from toolcrib.workspace.node import require_extra
 
 __all__ = ["VARIABLE", "Key", "Keyring", "Role", "digest"]
 
@@ -28,9 +31,12 @@ def digest(secret: str) -> str:
 
 
 class Keyring:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, cluster: Cluster | None = None) -> None:
         """`folder` is the workspace's."""
-        self._table = KeyTable(folder / ".toolcrib" / "journal.db")
+        if cluster:
+            require_extra()
+        self._database = database_at(cluster.journal if cluster else folder / ".toolcrib" / "journal.db")
+        self._table = KeyTable(self._database)
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,7 +45,7 @@ class Keyring:
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._table.aclose()
+        await self._database.aclose()
 
     async def create(
         self,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toolcrib.core.errors import Conflict
 from toolcrib.journal import Journal
-from toolcrib.runners.in_process import InProcessRunner
+from toolcrib.runners import Runner
 
 
 @dataclass(slots=True)
@@ -19,14 +19,14 @@ class Deleted:
     """Made by the session but changed after it or claimed by another, so they may be someone else's work by now."""
 
 
-async def delete_session(journal: Journal, runner: InProcessRunner, root: Path, session_id: str) -> Deleted:
+async def delete_session(journal: Journal, runner: Runner, root: Path, session_id: str) -> Deleted:
     deleted = Deleted(session_id)
     await runner.exclusively(session_id, lambda: _delete(journal, root, deleted))
     await journal.scrub()
     return deleted
 
 
-async def expire(journal: Journal, runner: InProcessRunner, root: Path, days: float) -> None:
+async def expire(journal: Journal, runner: Runner, root: Path, days: float) -> None:
     await runner.settle()
     since = time.time() - days * 86_400
     sessions = await journal.idle_sessions(since)
@@ -46,9 +46,11 @@ async def _delete(journal: Journal, root: Path, deleted: Deleted, unless_after: 
         # A shell command could since have turned a folder on the way into a link to anywhere.
         if path.resolve() != path or not path.is_file():
             continue
-        if shared or path.stat().st_mtime > last:
-            deleted.kept_files.append(name)
-        else:
-            path.unlink()
-            deleted.files.append(name)
+        # Another node may be deleting the same session.
+        with suppress(FileNotFoundError):
+            if shared or path.stat().st_mtime > last:
+                deleted.kept_files.append(name)
+            else:
+                path.unlink()
+                deleted.files.append(name)
     await journal.delete_session(deleted.session_id)

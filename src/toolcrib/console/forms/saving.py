@@ -17,6 +17,7 @@ async def save(
     console: Console, change: Callable[[JsonObject], None], secrets: Mapping[str, str] | None = None
 ) -> None:
     """`change` gets the file as it is under the editing lock."""
+    console.require_one_machine()
     await console.require_sound_file()
     service = console.service
     await in_thread(

@@ -86,6 +86,7 @@ async def preview(visit: Visit) -> Response:
 
 @routes.on("POST", "/bench/send")
 async def send(visit: Visit) -> Response:
+    visit.console.require_one_machine()
     rehearsal, shown = await _rehearse(visit)
     if not shown.success:
         return visit.fragment("parts/bench_result.html", shown=shown)
@@ -108,6 +109,7 @@ async def confirm(visit: Visit) -> Response:
 
 @routes.on("POST", "/bench/ask")
 async def ask(visit: Visit) -> Response:
+    visit.console.require_one_machine()
     subject, service, question = await _subject(visit, await _form(visit)), visit.service, visit.text("question")
     if not question.strip():
         raise Problems({"question": _("Fill this in.")})

@@ -58,6 +58,7 @@ async def from_curl(visit: Visit) -> Response:
 async def from_openapi(visit: Visit) -> Response:
     from toolcrib.editing.openapi import draft_from_openapi
 
+    visit.console.require_one_machine()
     upload, root = visit.form.get("file"), visit.manifest.path.parent
     content, stem = visit.text("document").strip().encode(), "openapi"
     if isinstance(upload, UploadFile) and upload.filename:

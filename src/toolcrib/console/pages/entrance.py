@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from toolcrib.console.language import _
 from toolcrib.console.rendering import assets
-from toolcrib.console.state import SESSION_SECONDS
+from toolcrib.console.sessions import SESSION_SECONDS
 from toolcrib.console.visits import Route, Routes, Visit
 from toolcrib.core.errors import NotFound
 from toolcrib.server.access import Caller
@@ -41,7 +41,7 @@ async def static(visit: Visit) -> Response:
 @routes.on("GET", "/sign-in")
 async def sign_in_form(visit: Visit) -> Response:
     if caller := visit.console.invitations.take(visit.text("invitation")):
-        return _admitted(visit, caller)
+        return await _admitted(visit, caller)
     if visit.signed_in:
         return await home(visit)
     problem = _("That link has been used or has expired.") if visit.text("invitation") else ""
@@ -58,21 +58,21 @@ async def sign_in(visit: Visit) -> Response:
     except TooMany:
         status, problem = 429, _("Too many wrong keys. Try again in a minute.")
     else:
-        return _admitted(visit, caller)
+        return await _admitted(visit, caller)
     return await visit.page("sign_in.html", status, next=visit.text("next"), problem=problem)
 
 
 @routes.on("POST", "/sign-out")
 async def sign_out(visit: Visit) -> Response:
-    visit.console.sessions.take(visit.cookie("session"))
+    await visit.console.sessions.end(visit.cookie("session"))
     visit.set_cookie(response := visit.go("/sign-in"), "session", "", 0)
     return response
 
 
-def _admitted(visit: Visit, caller: Caller) -> Response:
-    visit.console.sessions.take(visit.cookie("session"))
+async def _admitted(visit: Visit, caller: Caller) -> Response:
+    await visit.console.sessions.end(visit.cookie("session"))
     # `go` puts the console's own path in front, so this cannot lead to another site.
     wanted = visit.text("next")
     response = visit.go(wanted if wanted.startswith("/") and ".." not in wanted else "/")
-    visit.set_cookie(response, "session", visit.console.sessions.issue(caller.name, caller), SESSION_SECONDS)
+    visit.set_cookie(response, "session", await visit.console.sessions.begin(caller), SESSION_SECONDS)
     return response

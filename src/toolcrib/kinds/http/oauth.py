@@ -3,20 +3,19 @@
 import asyncio
 import base64
 import hashlib
-import os
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 from urllib.parse import quote_plus
 
+from toolcrib.core.errors import ToolcribError
 from toolcrib.core.tools import Setup
 from toolcrib.core.values import JsonObject, canonical, parse
 from toolcrib.kinds.http.bodies import FORM
 from toolcrib.kinds.http.config import Auth
 from toolcrib.kinds.http.urls import encode_pairs
 from toolcrib.kinds.http.wire import Body, Failure, Reply, Request
+from toolcrib.kinds.token_store import TOPIC, token_store
 
 _FETCH_SECONDS = 30
 _MARGIN_SECONDS = 30
@@ -60,23 +59,22 @@ class Tokens:
         return self._take(await self._ask({"grant_type": "client_credentials"}))
 
     async def _rotate(self) -> str:
-        from filelock import AsyncFileLock
-
         # Named after the configured token, so that putting a new one in .env starts afresh.
         grant = canonical([self._auth.token_url, self._auth.client_id, self._auth.refresh_token])
-        path = self._setup.state_folder / "oauth" / hashlib.sha256(grant.encode()).hexdigest()[:32]
+        store, name = token_store(self._setup), hashlib.sha256(grant.encode()).hexdigest()[:32]
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             # Other entries and processes share the token, and some services revoke one that is used twice.
-            async with AsyncFileLock(f"{path}.lock", timeout=_FETCH_SECONDS):
-                current = path.read_text() if path.exists() else self._auth.refresh_token
+            async with store.alone_with(TOPIC, name, _FETCH_SECONDS):
+                current = await store.get(TOPIC, name) or self._auth.refresh_token
                 self._setup.secrets.add(current, "refresh_token")
                 answer = await self._ask({"grant_type": "refresh_token", "refresh_token": current})
                 if isinstance(rotated := answer.get("refresh_token"), str) and rotated not in ("", current):
                     self._setup.secrets.add(rotated, "refresh_token")
-                    _store(path, rotated)
-        except OSError as error:
-            raise Failure(f"The OAuth2 refresh token cannot be kept in {path.parent}: {error}.") from None
+                    await store.put(TOPIC, name, rotated)
+        except Failure:
+            raise
+        except (OSError, ToolcribError) as error:
+            raise Failure(f"The OAuth2 refresh token cannot be kept: {str(error).rstrip('.')}.") from None
         return self._take(answer)
 
     async def _ask(self, grant: dict[str, str]) -> JsonObject:
@@ -122,12 +120,3 @@ class Tokens:
             lifetime = 3600
         self._expires = time.time() + max(lifetime - _MARGIN_SECONDS, lifetime / 2)
         return self._token
-
-
-def _store(path: Path, token: str) -> None:
-    descriptor, partial = tempfile.mkstemp(dir=path.parent)
-    with os.fdopen(descriptor, "w") as stream:
-        stream.write(token)
-        stream.flush()
-        os.fsync(descriptor)
-    Path(partial).replace(path)

@@ -5,10 +5,11 @@ The journal is the only record of what is still owed, and so a restart loses not
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 
-from toolcrib.core.documents import Run, RunStatus
+from toolcrib.core.documents import Run, RunStatus, timestamp
 from toolcrib.core.errors import Conflict, NotFound, ToolcribError, Unavailable
 from toolcrib.engine.recorder import Listener
 from toolcrib.manifest.sections import WhatsAppWebhook
@@ -22,6 +23,7 @@ _ITSELF = Caller(OWNER, "admin")
 _ANSWER = "_reply"
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 30
+_OVERLAP_SECONDS = 120
 _log = logging.getLogger("toolcrib")
 
 
@@ -64,20 +66,35 @@ class Replies:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def catch_up(self) -> None:
-        """Take on what an earlier process left unanswered."""
+    async def stand_by(self, seconds: float) -> None:
+        """In a cluster, where a server that dies may never start again, keep taking on what others have left."""
+        since = time.time()
+        while True:
+            await asyncio.sleep(seconds)
+            now = time.time()
+            try:
+                # With room for clocks that differ, and for a commit that waited out a restart of the database.
+                await self.catch_up(timestamp(since - _OVERLAP_SECONDS))
+                since = now
+            except ToolcribError as error:
+                _log.warning("Unanswered WhatsApp messages cannot be looked for: %s", error)
+
+    async def catch_up(self, since: str = "") -> None:
+        """Take on what another process has left unanswered, of the runs that began after `since`."""
         answered: set[str] = set()
         owed, before = [], None
         with self._service.using() as crib:
             # Newest first, so an answer is met before its question.
             while page := await crib.runs(owner=OWNER, limit=1000, before=before):
                 before = page[-1].id
-                for run in page:
+                for run in (run for run in page if run.created >= since):
                     if run.agent is None:
                         answered.add(run.id)
                     if run.status in ("running", "waiting") or (run.agent and run.id + _ANSWER not in answered):
                         owed.append(run.id)
                     answered.discard(run.id + _ANSWER)
+                if page[-1].created < since:
+                    break
         for run_id in reversed(owed):
             self.attend(run_id)
 

@@ -33,7 +33,11 @@ def whatsapp_router(service: Service) -> APIRouter:
         if (entry := service.workspace.manifest.whatsapp) and entry.unavailable:
             _log.warning("%s: The whatsapp webhook is unavailable: %s.", entry.place.at(), entry.unavailable)
         await replies.catch_up()
+        cluster = service.workspace.manifest.cluster
+        standing_by = asyncio.create_task(replies.stand_by(cluster.takeover_seconds)) if cluster else None
         yield
+        if standing_by:
+            standing_by.cancel()
         await replies.aclose()
 
     router = APIRouter(lifespan=lifespan, include_in_schema=False)

@@ -1,0 +1,178 @@
+"""One SQLite connection on a thread of its own, committing whatever has queued up in one transaction."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from toolcrib.core.errors import ToolcribError
+from toolcrib.core.threads import in_thread
+from toolcrib.journal.database import Refused, Statement, Taken, make_state_folder
+from toolcrib.journal.schema import MIGRATIONS, SQLITE, steps_after
+
+T = TypeVar("T")
+Access = Literal["read", "write", "durable"]
+"""A `write` survives the death of the process. A `durable` one is synced, and survives that of the machine."""
+
+_BUSY_SECONDS = 30
+_CONSTRAINTS: dict[str, type[Exception]] = {"SQLITE_CONSTRAINT_UNIQUE": Taken, "SQLITE_CONSTRAINT_NOTNULL": Refused}
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[sqlite3.Connection], Any]
+    access: Access
+    future: asyncio.Future[Any]
+    value: Any = None
+    error: Exception | None = None
+
+
+class SQLite:
+    shared = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._connection: sqlite3.Connection | None = None
+        self._syncing = False
+
+    @property
+    def blank(self) -> bool:
+        return self._connection is None and not self.path.exists()
+
+    def read(self, query: str, *values: object) -> asyncio.Future[list[Any]]:
+        return self._submit(lambda connection: connection.execute(query, values).fetchall(), "read")
+
+    def write(self, statements: Sequence[Statement], *, durable: bool = False) -> asyncio.Future[None]:
+        def work(connection: sqlite3.Connection) -> None:
+            for statement, values in statements:
+                connection.execute(statement, values)
+
+        return self._submit(work, "durable" if durable else "write")
+
+    async def scrub(self) -> None:
+        """Empty the write-ahead log, where deleted text would otherwise linger."""
+
+        def checkpoint() -> None:
+            with closing(sqlite3.connect(self.path)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        await in_thread(checkpoint)
+
+    def _submit(self, work: Callable[[sqlite3.Connection], T], access: Access) -> asyncio.Future[T]:
+        """Jobs run in the order of submission, each all or nothing, whether or not anyone still waits."""
+        loop = asyncio.get_running_loop()
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, args=(loop,), name="toolcrib-journal", daemon=True)
+            self._thread.start()
+        future: asyncio.Future[T] = loop.create_future()
+        self._jobs.put(_Job(work, access, future))
+        return future
+
+    async def aclose(self) -> None:
+        if thread := self._thread:
+            self._jobs.put(None)
+            await asyncio.to_thread(thread.join)
+            self._thread = None
+        # A job that came in behind the stop marker would otherwise never be answered.
+        while not self._jobs.empty():
+            if (late := self._jobs.get()) and not late.future.done():
+                late.future.set_exception(ToolcribError("The workspace has been closed."))
+
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        stopping = False
+        while not stopping:
+            taken = [self._jobs.get()]
+            while not self._jobs.empty():
+                taken.append(self._jobs.get())
+            jobs = [job for job in taken if job]
+            stopping = len(jobs) < len(taken)
+            try:
+                self._transact(jobs)
+            except Exception as error:
+                for job in jobs:
+                    job.error = self._explain(error)
+            with suppress(RuntimeError):  # The loop has closed, and nobody is left to tell.
+                loop.call_soon_threadsafe(_deliver, jobs)
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _transact(self, jobs: list[_Job]) -> None:
+        if not jobs:
+            return
+        connection = self._connection = self._connection or self._connect()
+        access = {job.access for job in jobs}
+        if ("durable" in access) != self._syncing:
+            self._syncing = not self._syncing
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._syncing else 'NORMAL'}")
+        connection.execute("BEGIN" if access == {"read"} else "BEGIN IMMEDIATE")
+        try:
+            with connection:
+                for job in jobs:
+                    job.value = job.work(connection)
+        except Exception:
+            if len(jobs) == 1:
+                raise
+            # Failures are rare, so jobs share a transaction with no savepoints and are redone singly after one.
+            for job in jobs:
+                try:
+                    self._transact([job])
+                except Exception as error:
+                    job.error = self._explain(error)
+
+    def _connect(self) -> sqlite3.Connection:
+        make_state_folder(self.path.parent)
+        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # SQLite does not wait for this lock, which processes contend for when they all create the file.
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.02)
+        for pragma in ("synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        self._syncing = False
+        _migrate(connection)
+        return connection
+
+    def _explain(self, error: Exception) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError) and (kind := _CONSTRAINTS.get(error.sqlite_errorname)):
+            return kind()
+        if isinstance(error, sqlite3.Error | OSError):
+            return ToolcribError(f"The journal {self.path} cannot be used: {error}.")
+        return error
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    def owed() -> list[str]:
+        return steps_after(connection.execute("PRAGMA user_version").fetchone()[0], SQLITE)
+
+    if owed():
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            # Read again under the write lock: another process may have just done it.
+            for statement in owed():
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _deliver(jobs: list[_Job]) -> None:
+    for job in jobs:
+        if job.future.cancelled():
+            continue
+        if job.error:
+            job.future.set_exception(job.error)
+        else:
+            job.future.set_result(job.value)

@@ -1,0 +1,88 @@
+"""A process that takes turns from Temporal, and hands them back when it is told to stop."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import UnsandboxedWorkflowRunner
+from temporalio.worker import Worker as Poller
+
+from toolcrib.core.errors import ToolcribError
+from toolcrib.journal.tickets import overdue
+from toolcrib.runners.cluster.runner import ClusterRunner
+from toolcrib.runners.cluster.temporal import Temporal
+from toolcrib.runners.cluster.workflow import ADVANCE, Session, Ticket
+
+Advance = Callable[[Ticket, int], Coroutine[Any, Any, None]]
+"""Gets the ticket, and the number of the attempt."""
+
+_BEATS_A_TIMEOUT = 5
+_log = logging.getLogger("toolcrib")
+
+
+class Worker:
+    def __init__(self, advance: Advance, max_runs: int) -> None:
+        self._advance = advance
+        self._max_runs = max_runs
+        self._turns: set[asyncio.Task[None]] = set()
+        self._stopping = False
+
+    async def run(self, temporal: Temporal, stop: asyncio.Event, finish_writes: Callable[[], Awaitable[None]]) -> None:
+        """Until `stop` is set. Then the writes under way may finish, and every run goes to another worker at once."""
+        poller = Poller(
+            await temporal.client(),
+            task_queue=await temporal.task_queue(),
+            workflows=[Session],
+            activities=[self._activity],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            # Histories are short, and a cached workflow would tie its session to a worker that may die.
+            max_cached_workflows=0,
+            max_concurrent_activities=self._max_runs,
+            graceful_shutdown_timeout=timedelta(days=1),
+        )
+        polling, told = asyncio.create_task(poller.run()), asyncio.create_task(stop.wait())
+        await asyncio.wait([polling, told], return_when=asyncio.FIRST_COMPLETED)
+        told.cancel()
+        self._stopping = True
+        leaving = asyncio.create_task(poller.shutdown())
+        await finish_writes()
+        for turn in self._turns:
+            turn.cancel()
+        await asyncio.gather(*self._turns, return_exceptions=True)
+        await asyncio.wait([leaving, polling], timeout=10)
+        if polling.done() and (error := polling.exception()):
+            raise ToolcribError(f"The worker has lost Temporal: {error.__cause__ or error}")
+
+    @activity.defn(name=ADVANCE)
+    async def _activity(self, ticket: Ticket) -> None:
+        if self._stopping or not await self._take(ticket, activity.info()):
+            # Failures are kept in Temporal's history, and an error's own words could quote anything.
+            raise ApplicationError("The worker handed the run back.", category=ApplicationErrorCategory.BENIGN)
+
+    async def _take(self, ticket: Ticket, info: activity.Info) -> bool:
+        self._turns.add(turn := asyncio.create_task(self._advance(ticket, info.attempt)))
+        turn.add_done_callback(self._ended)
+        pause = (info.heartbeat_timeout or timedelta(seconds=1)).total_seconds() / _BEATS_A_TIMEOUT
+        try:
+            while not (await asyncio.wait([turn], timeout=pause))[0]:
+                activity.heartbeat()
+        finally:
+            # Temporal cancels an attempt that it has given to another worker.
+            turn.cancel()
+        return not turn.cancelled() and turn.exception() is None
+
+    def _ended(self, turn: asyncio.Task[None]) -> None:
+        self._turns.discard(turn)
+        if not turn.cancelled() and (error := turn.exception()):
+            trace = None if isinstance(error, ToolcribError) else error
+            _log.warning("A run was handed back: %s", error, exc_info=trace)
+
+
+async def remind(node: ClusterRunner, seconds: float) -> None:
+    """Tell Temporal again of runs that have been going for `seconds`: whoever stored one may have died first."""
+    for position, session_id in await overdue(node.engine.journal, seconds):
+        await node.temporal.wake(session_id, Ticket(position))

@@ -1,0 +1,50 @@
+"""A workspace as one node of many. Nothing of the `cluster` extra is imported until it is asked for."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolcrib.core.errors import Unavailable, UsageError
+from toolcrib.engine.engine import Engine
+from toolcrib.manifest import Manifest
+from toolcrib.manifest.sections import Cluster
+
+if TYPE_CHECKING:
+    from toolcrib.runners.cluster.runner import ClusterRunner
+
+
+def require_extra() -> None:
+    if not (find_spec("psycopg") and find_spec("temporalio")):
+        raise Unavailable("The manifest sets `cluster`, which needs: pip install 'toolcrib[cluster]'")
+
+
+def settings_of(manifest: Manifest, what: str) -> Cluster:
+    if manifest.cluster is None:
+        raise UsageError(
+            f"{what} needs a cluster, and {manifest.path.name} sets none. "
+            "Set cluster.journal to a PostgreSQL URL and cluster.temporal to Temporal's address."
+        )
+    require_extra()
+    return manifest.cluster
+
+
+def cluster_runner(engine: Engine, settings: Cluster) -> "ClusterRunner":
+    from toolcrib.kinds.token_store import ClusterSetup
+    from toolcrib.runners.cluster.runner import ClusterRunner
+
+    runner, own = ClusterRunner(engine, settings), engine.registry.setup
+    engine.registry.setup = ClusterSetup(
+        own.manifest, own.variables, own.secrets, own.cleanup, own.timezone, tokens=runner.notes
+    )
+    return runner
+
+
+async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
+    """Copy the workspace's SQLite journal and refresh tokens to its cluster. Returns the file, and rows by table."""
+    settings = settings_of(manifest, "Moving the journal")
+    from toolcrib.journal.moving import move
+    from toolcrib.kinds.token_store import TOPIC, tokens_in
+
+    source = manifest.path.parent / ".toolcrib" / "journal.db"
+    tokens = [(TOPIC, name, token) for name, token in tokens_in(source.parent).items()]
+    return source, await move(source, settings.journal, tokens)
