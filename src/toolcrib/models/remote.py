@@ -30,6 +30,7 @@ class RemoteWire(ABC):
         self._transport = transport
         # Text, since a tuple would be hashed again at each of the many look-ups.
         self._message_key = f"{provider.wire} {name}"
+        self._entries_key = f"entries {self._message_key}"
         self._tool_key = f"{provider.wire} {provider.plain_schemas}"
         self._refused_schemas: list[JsonObject] = []
 
@@ -64,6 +65,16 @@ class RemoteWire(ABC):
     def _messages(self, messages: Sequence[Message]) -> list[bytes]:
         key = self._message_key
         return [message.memo.get(key) or self._message(message) for message in messages]
+
+    def _entries(self, messages: Sequence[Message]) -> bytes:
+        """All of them, joined. The first message remembers that, since the next request mostly adds to the end."""
+        memo, rest = messages[0].memo, list(messages[1:])
+        known, joined = memo.get(self._entries_key, (None, b""))
+        if known is None or rest[: len(known)] != known:
+            known, joined = [], self._message(messages[0])
+        entries = b",".join(filter(None, [joined, *self._messages(rest[len(known) :])]))
+        memo[self._entries_key] = rest, entries
+        return entries
 
     def _tools(self, tools: Sequence[ToolSpec]) -> bytes:
         key = self._tool_key
@@ -106,6 +117,7 @@ class RemoteWire(ABC):
         # It stays out of later steps too, as what the model thinks next is tied to its absence.
         for message in own:
             self._memoise(message, replace(message, state=None))
+        request.messages[0].memo.pop(self._entries_key, None)
         return await self._exchange(request, schema)
 
 

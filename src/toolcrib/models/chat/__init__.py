@@ -28,7 +28,7 @@ class ChatCompletions(RemoteWire):
             self._streaming += b',"stream_options":{"include_usage":true}'
 
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply:
-        parts = [self._head, b',"messages":[', b",".join(self._messages(request.messages)), b"]"]
+        parts = [self._head, b',"messages":[', self._entries(request.messages), b"]"]
         if request.tools:
             parts += b',"tools":[', self._tools(request.tools), b"]"
         estimate = sum(map(len, parts)) // BYTES_A_TOKEN

@@ -31,13 +31,12 @@ class Responses(RemoteWire):
 
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply:
         include = self._include
-        items = b",".join(filter(None, self._messages(request.messages)))
         parts = [
             self._head,
             include,
             b"" if self._keyed else _cache_key(request.messages[0]),
             b',"input":[',
-            items,
+            self._entries(request.messages),
             b"]",
         ]
         if request.tools:
