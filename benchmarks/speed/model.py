@@ -45,7 +45,10 @@ async def complete(request: web.Request) -> web.StreamResponse:
     reply = {"id": f"reply_{next(_ids)}", "created": 1, "model": body["model"], "usage": usage}
     seconds = int(wanted["delay"]) / 1000
     if body.get("stream"):
-        return await stream(request, reply, message, choice, seconds)
+        try:
+            return await stream(request, reply, message, choice, seconds)
+        except ConnectionResetError:  # The scale benchmark interrupts runs on purpose.
+            return web.Response()
     if seconds:
         await asyncio.sleep(seconds)
     return web.json_response({**reply, "object": "chat.completion", "choices": [{**choice, "message": message}]})

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 
 from agno.agent import Agent
 from agno.models.openai.like import OpenAILike
-from agno.tools import tool
 from desks import TOOLS
 from task import INSTRUCTIONS
 
@@ -13,7 +12,7 @@ from task import INSTRUCTIONS
 @asynccontextmanager
 async def agent(url):
     model = OpenAILike(id="scripted", base_url=url, api_key=os.environ["MODEL_KEY"])
-    clerk = Agent(model=model, instructions=INSTRUCTIONS, tools=[tool(each) for each in TOOLS], telemetry=False)
+    clerk = Agent(model=model, instructions=INSTRUCTIONS, tools=TOOLS, telemetry=False)
 
     async def ask(prompt):
         return (await clerk.arun(prompt)).content
