@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.databases import postgres
 from toolcrib import Workspace
 
 TOOLS = Path(__file__).with_name("sample_tools.py")
@@ -53,6 +54,19 @@ class Site:
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def journal_server():
+    with postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def journal_url(journal_server):
+    """A PostgreSQL database with no journal in it."""
+    journal_server.run(None, "DROP SCHEMA IF EXISTS toolcrib CASCADE")
+    return journal_server.url("postgres")
 
 
 @pytest.fixture(autouse=True)

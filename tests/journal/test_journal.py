@@ -1,42 +1,26 @@
+"""One suite for both databases."""
+
 import asyncio
-import sqlite3
-import stat
-from contextlib import closing
 
 import pytest
 
-from toolcrib.core.errors import Conflict, ToolcribError
+from tests.journal.events import AWKWARD, finished, held, started, waiting
+from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
+from toolcrib.engine.recorder import Recorder
 from toolcrib.journal import Journal
-from toolcrib.journal.schema import MIGRATIONS
+from toolcrib.journal.keys import Key, KeyTable
 
 
-def started(run_id):
-    return Event(run_id, 1, "run.started", {"root_id": run_id, "session_id": "s", "agent": "a", "question": "q"}, 1.0)
-
-
-def waiting(run_id, sequence):
-    return Event(run_id, sequence, "run.waiting", {}, 2.0)
+@pytest.fixture(params=["sqlite", "postgresql"])
+def place(request, tmp_path):
+    return tmp_path / "state" / "journal.db" if request.param == "sqlite" else request.getfixturevalue("journal_url")
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "state" / "journal.db"
-
-
-@pytest.fixture
-async def journal(path):
-    yield (opened := Journal(path))
+async def journal(place):
+    yield (opened := Journal(place))
     await opened.aclose()
-
-
-async def test_reading_creates_nothing_and_writing_makes_a_private_folder(journal, path):
-    assert await journal.runs() == []
-    assert not path.parent.exists()
-    await journal.append([started("r")], durable=True)
-    assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
-    with closing(sqlite3.connect(path)) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
 
 
 async def test_a_second_writer_fails_whole_and_spares_the_rest_of_the_batch(journal):
@@ -45,7 +29,7 @@ async def test_a_second_writer_fails_whole_and_spares_the_rest_of_the_batch(jour
     outcomes = await asyncio.gather(*map(journal.append, appends), return_exceptions=True)
     assert [type(outcome) for outcome in outcomes] == [type(None), Conflict, type(None)]
     assert await journal.events("r") == [started("r"), waiting("r", 2)]
-    assert [run.id for run in await journal.runs()] == ["b", "a", "r"]
+    assert {run.id for run in await journal.runs()} == {"b", "a", "r"}
 
 
 async def test_lists_are_filtered_and_paged(journal):
@@ -54,8 +38,8 @@ async def test_lists_are_filtered_and_paged(journal):
     assert [run.id for run in await journal.runs(status="waiting")] == ["b"]
 
 
-async def test_many_can_create_the_file_at_once(path):
-    journals = [Journal(path) for _ in range(8)]
+async def test_many_can_create_it_at_once(place):
+    journals = [Journal(place) for _ in range(8)]
     await asyncio.gather(*(one.append([started(str(number))]) for number, one in enumerate(journals)))
     assert len(await journals[0].runs()) == 8
     assert len({await one.key() for one in journals}) == 1
@@ -63,16 +47,87 @@ async def test_many_can_create_the_file_at_once(path):
         await one.aclose()
 
 
-async def test_a_journal_from_a_later_version_is_left_untouched(journal, path):
-    path.parent.mkdir()
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 999")
-    with pytest.raises(ToolcribError, match=r"format 999.*Upgrade"):
-        await journal.runs()
+@pytest.mark.parametrize("text", [AWKWARD, AWKWARD + "\ud800"], ids=["nul", "surrogate"])
+async def test_any_text_reads_back_as_it_was(journal, text):
+    message_id = text + "".join(map(str, range(3000)))
+    events = [started("r", question=text), finished("r", 2, {"message_id": message_id, text: text}, step=text)]
+    await journal.append(events)
+    assert await journal.events("r") == await journal.conversation("s", "", 5) == events
+    indexed = text.replace("\ud800", "?")
+    assert (await journal.root_of("r")).question == indexed
+    assert await journal.sender_of(message_id.replace("\ud800", "?")) == ("r", indexed)
 
 
-async def test_a_damaged_file_is_named(journal, path):
-    path.parent.mkdir()
-    path.write_text("not a database " * 100)
-    with pytest.raises(ToolcribError, match=r"journal\.db cannot be used"):
-        await journal.runs()
+async def test_a_large_result_is_abridged_only_in_a_conversation(journal):
+    await journal.append([started("r"), large := finished("r", 2, ["\0é" * 20_000])])
+    assert await journal.events("r", 1) == [large]
+    data = (await journal.conversation("s", "", 5))[1].data
+    assert (data["data"], data["abridged"]["length"], len(data["abridged"]["head"])) == (None, 140_004, 30_000)
+
+
+async def test_of_two_owners_only_one_can_begin_a_session(place):
+    journals = [Journal(place) for _ in range(6)]
+    await asyncio.gather(*(one.key() for one in journals))
+    starts = (one.append([started(str(n), owner=str(n), own_session=True)]) for n, one in enumerate(journals))
+    outcomes = await asyncio.gather(*starts, return_exceptions=True)
+    assert sum(isinstance(outcome, NotFound) for outcome in outcomes) == 5
+    assert await journals[0].owner_of_session("s") == str(outcomes.index(None))
+    await asyncio.gather(*(one.aclose() for one in journals))
+
+
+async def test_doubts_and_started_writes_are_found_until_they_are_settled(journal):
+    write = Event("r", 2, "call.started", {"signature": "pay", "preview": AWKWARD}, 5.0)
+    await journal.append([started("r"), write, held("r", 3, "p", "pay"), waiting("r", 4)])
+    assert await journal.in_doubt("pay") and not await journal.in_doubt("other")
+    assert await journal.open_pending() == await journal.open_pending("s") == [held("r", 3, "p", "pay")]
+    assert (await journal.writes_since("s", "x", 1.5), await journal.writes_since("s", "r", 1.5)) == ({"pay"}, set())
+    assert (await journal.run_of_pending("p"), await journal.idle_sessions(9.0)) == ("r", [])
+    await journal.append([Event("r", 5, "call.decided", {"id": "p"}, 6.0)])
+    assert not await journal.in_doubt("pay")
+    assert (await journal.idle_sessions(9.0), await journal.last_activity("s")) == (["s"], 6.0)
+
+
+async def test_days_are_counted_from_their_start(journal):
+    await journal.append([started(name, time) for name, time in (("a", 10.0), ("b", 86_000.0), ("c", 86_500.0))])
+    assert sorted(await journal.daily_counts(5.0, agent="a")) == [(0, "running", 2), (1, "running", 1)]
+
+
+async def test_cancel_requests_are_kept(journal):
+    await journal.append([started("a"), started("b")])
+    await journal.request_cancel("b")
+    assert (await journal.cancel_requests(["a", "b"]), await journal.cancel_requests([])) == (["b"], [])
+
+
+async def test_deleting_a_session_leaves_the_others_and_their_files(journal):
+    await journal.append([started("a", owner="ann"), finished("a", 2, None, files=["x", "y"]), waiting("a", 3)])
+    await journal.append([started("b", session_id="t", owner="bob"), finished("b", 2, None, files=["y"])])
+    assert (await journal.files("s"), await journal.owner_of_file("y")) == ({"x": False, "y": True}, "bob")
+    await journal.delete_session("s")
+    await journal.scrub()
+    assert (await journal.events("a"), await journal.owner_of_file("x")) == ([], None)
+    assert await journal.files("t") == {"y": False}
+
+
+async def test_key_names_are_unique_in_any_letter_case(journal):
+    keys = KeyTable(journal.database)
+    first, second = Key("Ann", "1", "d", "user", {}, 1.5), Key("ANN", "2", "d", "admin", {}, 2.5)
+    assert await keys.add(first, replace=False) and not await keys.add(second, replace=False)
+    assert await keys.named("ann") == first
+    assert await keys.add(second, replace=True) and await keys.all() == [second]
+    await keys.revoke("ann")
+    assert await keys.live("2") is None
+
+
+async def test_a_cancelled_commit_that_lost_its_race_does_not_fork_the_run(journal):
+    recorder = Recorder(journal)
+    run = recorder.start("r", started("r").data)
+    await recorder.commit()
+    await journal.append([waiting("r", 2)])
+    recorder.note(run, "run.resumed", {})
+    commit = asyncio.create_task(recorder.commit())
+    await asyncio.sleep(0)
+    commit.cancel()
+    recorder.note(run, "run.waiting", {})
+    with pytest.raises(Conflict):
+        await recorder.commit()
+    assert len(await journal.events("r")) == 2

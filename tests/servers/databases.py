@@ -67,12 +67,13 @@ class Server:
         self.stop()
         raise RuntimeError(f"{self.scheme} did not start:\n{log.read_text()}")
 
-    def stop(self):
-        self.process.send_signal(self.stop_signal)
+    def stop(self, how=None):
+        self.process.send_signal(how or self.stop_signal)
         self.process.wait(60)
 
-    def restart(self):
-        self.stop()
+    def restart(self, how=None):
+        """`how` is a signal to stop it with, in place of the orderly one."""
+        self.stop(how)
         self.start()
 
     def prepare(self, *command):
@@ -84,6 +85,8 @@ class Postgres(Server):
     scheme, driver_name, stop_signal = "postgresql", "psycopg", signal.SIGINT
     process_list = "SELECT query FROM pg_stat_activity WHERE state = 'active' AND pid <> pg_backend_pid()"
 
+    sync = False
+
     def install(self):
         initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         data, password = self.folder / "data", self.folder / "password"
@@ -91,7 +94,7 @@ class Postgres(Server):
         password.chmod(0o644)
         self.prepare(initdb, data, "-U", USER, f"--pwfile={password}", "-A", "md5", "-E", "UTF8", "--no-locale", "-N")
         self.command = [Path(initdb).with_name("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port)]
-        self.command += ["-F", "-k", ""]
+        self.command += ["-k", "", "-c", f"fsync={self.sync}"]
 
     def connect(self, database):
         return self.driver.connect(self.url(database or "postgres"), autocommit=True)
@@ -130,8 +133,12 @@ def _serving(kind):
             server.stop()
 
 
-def postgres():
-    return _serving(Postgres)
+class SyncingPostgres(Postgres):
+    sync = True
+
+
+def postgres(*, sync=False):
+    return _serving(SyncingPostgres if sync else Postgres)
 
 
 def mariadb():

@@ -98,7 +98,7 @@ class Workspaces:
         try:
             if self.status["loads"] and crib.manifest.cluster != self.current.manifest.cluster:
                 raise ManifestError(f'{self._files[0]}: a change to "cluster" takes a restart.')
-            if crib.cluster:
+            if crib.cluster and not self.status["loads"]:
                 await crib.cluster.connect()
             report = await crib.check()
             if report.errors:

@@ -1,11 +1,13 @@
 """A workspace as one node of many. Nothing of the `cluster` extra is imported until it is asked for."""
 
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from toolcrib.core.errors import Unavailable, UsageError
+from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.engine.engine import Engine
+from toolcrib.kinds.token_store import TOPIC, ClusterSetup, tokens_in
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.sections import Cluster
 
@@ -29,21 +31,30 @@ def settings_of(manifest: Manifest, what: str) -> Cluster:
 
 
 def cluster_runner(engine: Engine, settings: Cluster) -> "ClusterRunner":
-    from toolcrib.kinds.token_store import ClusterSetup
     from toolcrib.runners.cluster.runner import ClusterRunner
 
-    runner, own = ClusterRunner(engine, settings), engine.registry.setup
-    engine.registry.setup = ClusterSetup(
-        own.manifest, own.variables, own.secrets, own.cleanup, own.timezone, tokens=runner.notes
-    )
-    return runner
+    return ClusterRunner(engine, settings)
+
+
+def share_tokens(engine: Engine, node: "ClusterRunner") -> None:
+    own = engine.registry.setup
+    engine.registry.setup = ClusterSetup(**{one.name: getattr(own, one.name) for one in fields(own)}, tokens=node.notes)
+
+
+async def out_of_reach(node: "ClusterRunner") -> list[str]:
+    problems = []
+    for reach in (node.engine.journal.key, node.temporal.client):
+        try:
+            await reach()
+        except ToolcribError as error:
+            problems.append(str(error))
+    return problems
 
 
 async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
     """Copy the workspace's SQLite journal and refresh tokens to its cluster. Returns the file, and rows by table."""
     settings = settings_of(manifest, "Moving the journal")
     from toolcrib.journal.moving import move
-    from toolcrib.kinds.token_store import TOPIC, tokens_in
 
     source = manifest.path.parent / ".toolcrib" / "journal.db"
     tokens = [(TOPIC, name, token) for name, token in tokens_in(source.parent).items()]

@@ -17,7 +17,7 @@ from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
 from toolcrib.workspace import catalogue, retention, tracing
 from toolcrib.workspace.logs import redact_logs
-from toolcrib.workspace.node import cluster_runner, require_extra
+from toolcrib.workspace.node import cluster_runner, out_of_reach, require_extra, share_tokens
 
 if TYPE_CHECKING:
     from toolcrib.runners.cluster.runner import ClusterRunner
@@ -48,6 +48,9 @@ class Opened:
         self._engine: Engine = Engine(manifest, pool, self._journal)
         self.cluster: ClusterRunner | None = cluster_runner(self._engine, settings) if settings else None
         """This process as a node of many, for servers and workers. None on one machine."""
+        # Runs that are thrown away still call real services, which may revoke a refresh token that is used twice.
+        if node := self.cluster or (models_of and models_of.cluster):
+            share_tokens(self._engine, node)
         self._runner: Runner = self.cluster or InProcessRunner(self._engine, SessionLocks(state / "locks"))
         self.listeners = self._engine.listeners
         """Functions that get every event of every run that this workspace drives, or has a worker drive."""
@@ -113,4 +116,6 @@ class Opened:
 
     async def check(self) -> catalogue.Report:
         """Build every tool, agent and model, and say what is wrong or missing. No tool is called."""
-        return await catalogue.check(self._engine)
+        report = await catalogue.check(self._engine)
+        report.warnings += await out_of_reach(self.cluster) if self.cluster else []
+        return report

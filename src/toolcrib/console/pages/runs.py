@@ -58,6 +58,7 @@ async def cancel(visit: Visit) -> Response:
 async def keep_as_case(visit: Visit) -> Response:
     from toolcrib.evals import plan, save_case
 
+    visit.console.require_one_machine()
     run = await visit.service.get_run(visit.caller, visit.text("run"))
     with visit.service.using() as crib, TemporaryDirectory() as folder:
         # A try can use a tool that is not saved or not granted, and one such case would stop every `toolcrib eval`.

@@ -62,11 +62,15 @@ class Follower:
 
     async def fetch(self) -> None:
         """Raises Conflict if the run is gone."""
-        known = len(self.events)
-        # With the last one again, whose absence shows that the run has been deleted.
-        if not (found := await self._journal.events(self._root_id, max(known - 1, 0))):
+        # From the last one again, which has moved if a fenced worker's last commit has landed before it.
+        found = await self._journal.events(self._root_id, max(len(self.events) - 1, 0))
+        if self.events and found[:1] != self.events[-1:]:
+            found = await self._journal.events(self._root_id)
+        if not found:
             raise Conflict(f"Run {self._root_id} has been deleted.")
-        for event in found[1:] if known else found:
+        for event in found:
+            if event.sequence <= self._fetched.get(event.run_id, 0):
+                continue
             self.events.append(event)
             self._untold.append(event)
             self._fetched[event.run_id] = event.sequence

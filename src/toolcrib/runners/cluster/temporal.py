@@ -2,12 +2,15 @@
 
 import asyncio
 import hmac
+import logging
 import re
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from toolcrib.core.errors import ToolcribError
@@ -68,7 +71,11 @@ class Temporal:
         try:
             async with asyncio.timeout(_SECONDS):
                 client = await Client.connect(
-                    settings.temporal, namespace=namespace, api_key=settings.api_key or None, tls=self._tls()
+                    settings.temporal,
+                    namespace=namespace,
+                    api_key=settings.api_key or None,
+                    tls=self._tls(),
+                    runtime=_runtime(),
                 )
                 await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
         except RPCError as error:
@@ -100,3 +107,10 @@ class Temporal:
             f"Temporal at {self._settings.temporal} cannot be reached: {why.rstrip('.')}. "
             "Check cluster.temporal, its TLS settings and key, and that the server is running."
         )
+
+
+@cache
+def _runtime() -> Runtime:
+    """The SDK's core would otherwise print to the terminal, past our log's format and its removal of secrets."""
+    logs = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
+    return Runtime(telemetry=TelemetryConfig(logging=logs))

@@ -70,9 +70,10 @@ class Worker:
         try:
             while not (await asyncio.wait([turn], timeout=pause))[0]:
                 activity.heartbeat()
-        finally:
+        except asyncio.CancelledError:
             # Temporal cancels an attempt that it has given to another worker.
             turn.cancel()
+            return False
         return not turn.cancelled() and turn.exception() is None
 
     def _ended(self, turn: asyncio.Task[None]) -> None:

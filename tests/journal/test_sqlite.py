@@ -1,0 +1,45 @@
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from tests.journal.events import started
+from toolcrib.core.errors import ToolcribError
+from toolcrib.journal import Journal
+from toolcrib.journal.schema import MIGRATIONS
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "state" / "journal.db"
+
+
+@pytest.fixture
+async def journal(path):
+    yield (opened := Journal(path))
+    await opened.aclose()
+
+
+async def test_reading_creates_nothing_and_writing_makes_a_private_folder(journal, path):
+    assert await journal.runs() == []
+    assert not path.parent.exists()
+    await journal.append([started("r")], durable=True)
+    assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+
+
+async def test_a_journal_from_a_later_version_is_left_untouched(journal, path):
+    path.parent.mkdir()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 999")
+    with pytest.raises(ToolcribError, match=r"format 999.*Upgrade"):
+        await journal.runs()
+
+
+async def test_a_damaged_file_is_named(journal, path):
+    path.parent.mkdir()
+    path.write_text("not a database " * 100)
+    with pytest.raises(ToolcribError, match=r"journal\.db cannot be used"):
+        await journal.runs()
