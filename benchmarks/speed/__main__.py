@@ -25,9 +25,9 @@ SIZES = {
     "tools": (20, "tools on offer"),
     "runs": (60, "runs, one at a time, for the CPU of a step"),
     "wide_tools": (200, "tools on offer in the second row"),
-    "wide_runs": (20, "runs for that row"),
+    "wide_runs": (15, "runs for that row"),
     "at_once": (200, "runs at once under load"),
-    "load_runs": (600, "runs in that load"),
+    "load_runs": (400, "runs in that load"),
     "delay": (100, "milliseconds that the model takes in that load"),
     "starts": (3, "starts, of which the median counts"),
 }

@@ -5,7 +5,7 @@ from html import escape
 from environments import CONTENDERS
 from table import MEASURES
 
-_PANEL, _LABEL, _BAR, _ROW = 400, 128, 190, 20
+_PANEL, _LABEL, _BAR, _ROW = 440, 132, 210, 20
 _OURS, _GREY = "#d9650d", "#768390"
 
 
