@@ -1,7 +1,8 @@
 """Run a cluster of real processes through kills, a pause and a restart of PostgreSQL, and count at the receiving end.
 
-usage: python benchmarks/chaos.py [--runs 200] [--seed 1] [--calm | --sabotage]
+usage: python benchmarks/chaos.py [--runs 200] [--seed 1] [--wipe] [--calm | --sabotage]
 
+--wipe also kills Temporal, and starts it again with nothing of what it knew.
 --calm injects no fault, and gives the CPU that a model step costs each kind of process (Linux only).
 --sabotage declares the write idempotent, which it is not, to show that the count of repeats can be other than 0.
 """
@@ -149,7 +150,15 @@ async def audit(folder: Path, receiver: Receiver, runs: int) -> dict[str, Any]:
 
 
 async def trial(
-    database: Any, queue: Any, runs: int, *, takeover: float, seed: int = 1, calm: bool = False, sabotage: bool = False
+    database: Any,
+    queue: Any,
+    runs: int,
+    *,
+    takeover: float,
+    seed: int = 1,
+    calm: bool = False,
+    sabotage: bool = False,
+    wipe: bool = False,
 ) -> dict[str, Any]:
     chance, ports = random.Random(seed), [free_port(), free_port()]
     async with Receiver(0 if calm else 0.3) as receiver:
@@ -194,6 +203,10 @@ async def trial(
                 workers[2].kill()
                 await reached(0.7)
                 replaced.kill()
+                if wipe:
+                    await reached(0.8)
+                    queue.stop()
+                    await asyncio.to_thread(queue.start)
 
             headers, limit = {"Authorization": f"Bearer {KEY}"}, aiohttp.TCPConnector(limit=0)
             async with aiohttp.ClientSession(headers=headers, connector=limit) as http:
@@ -221,6 +234,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--wipe", action="store_true")
     parser.add_argument("--calm", action="store_true")
     parser.add_argument("--sabotage", action="store_true")
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import time
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.journal.events import AWKWARD, finished, held, started, waiting
 from tests.needs import free_port
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
+from toolcrib.core.events import Event
 from toolcrib.journal import Journal
 from toolcrib.journal.keys import Key, KeyTable
 from toolcrib.journal.moving import move
@@ -69,6 +71,12 @@ async def test_another_writers_event_is_not_taken_for_a_commit_with_no_answer(jo
     async with cutting(journal_server, journal_url, "request", rival) as url, aclosing(Journal(url)) as cut_off:
         with pytest.raises(Conflict):
             await cut_off.append([started("r")])
+
+
+async def test_a_start_that_is_confirmed_only_after_a_takeover_is_not_acted_on(journal):
+    await journal.append([started("r"), held("r", 3, "p", "pay")])
+    with pytest.raises(Conflict):
+        await journal.append([Event("r", 2, "call.started", {}, time.time() - 60)])
 
 
 async def test_writing_goes_on_through_a_crash_of_the_database(journal_server, journal):

@@ -88,8 +88,13 @@ class Postgres:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
             self._abandoned.add(task)
-            task.add_done_callback(self._abandoned.discard)
+            task.add_done_callback(self._forget)
             raise
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._abandoned.discard(task)
+        if not task.cancelled():
+            task.exception()
 
     async def _insist(self, statements: Sequence[Statement]) -> list[Any]:
         """Ride out a restart or a failover. A database that has never answered gets one try."""

@@ -1,6 +1,7 @@
 """Appending events, and the questions that are asked of them."""
 
 import json
+import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from toolcrib.journal.database import Refused, Statement, Taken, database_at
 from toolcrib.journal.rows import SESSION_LOCK, SESSION_OWNER, statements_for, without_surrogates
 
 _ALL = 2**62
+_STALE_SECONDS = 0.5
 
 
 class Journal:
@@ -39,6 +41,11 @@ class Journal:
         except Refused:
             session = events[0].data["session_id"]
             raise NotFound(f'There is no session "{session}" of yours. Use another id, or give none.') from None
+        # The caller is about to act. If it was paused or cut off meanwhile, a person may already have said retry.
+        if database.shared and (last := events[-1]).type == "call.started" and time.time() - last.time > _STALE_SECONDS:
+            query = "SELECT 1 FROM events WHERE run_id = ? AND sequence > ? LIMIT 1"
+            if await database.read(query, last.run_id, last.sequence):
+                raise moved_on(last.run_id)
 
     async def holds(self, event: Event) -> bool:
         """Whether its place has this very event. Another writer's has another time."""
@@ -77,7 +84,7 @@ class Journal:
         """Whether such a write, in any session, has an unknown outcome that nobody has settled."""
         return bool(await self._rows("SELECT 1 FROM pending WHERE open = 1 AND doubt = ? LIMIT 1", signature))
 
-    async def writes_since(self, session_id: str, but: str, time: float) -> set[str]:
+    async def writes_since(self, session_id: str, but: str, since: float) -> set[str]:
         """The signatures of the writes that a session's other runs have started since then."""
         rows = await self._rows(
             "SELECT e.data FROM events e JOIN runs r ON r.id = e.run_id "
@@ -85,7 +92,7 @@ class Journal:
             "AND e.type = 'call.started' AND e.time >= ?3",
             session_id,
             but,
-            time,
+            since,
         )
         return {signature for (data,) in rows if (signature := json.loads(data).get("signature"))}
 
@@ -193,7 +200,7 @@ class Journal:
 
     async def _events(self, rest: str, *values: object, data: str = "e.data") -> list[Event]:
         rows = await self._rows(f"SELECT e.run_id, e.sequence, e.type, {data}, e.time FROM events e {rest}", *values)
-        return [Event(run, sequence, kind, json.loads(data), time) for run, sequence, kind, data, time in rows]
+        return [Event(run, sequence, kind, json.loads(data), when) for run, sequence, kind, data, when in rows]
 
     async def _rows(self, query: str, *values: object) -> list[Any]:
         return [] if self.database.blank else await self.database.read(query, *values)

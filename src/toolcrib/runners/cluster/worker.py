@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any
 
 from temporalio import activity
@@ -38,6 +39,8 @@ class Worker:
             task_queue=await temporal.task_queue(),
             workflows=[Session],
             activities=[self._activity],
+            # By default the SDK hashes the code of every loaded module, which takes over a second.
+            build_id=version("toolcrib"),
             workflow_runner=UnsandboxedWorkflowRunner(),
             # Histories are short, and a cached workflow would tie its session to a worker that may die.
             max_cached_workflows=0,
