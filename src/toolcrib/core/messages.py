@@ -1,6 +1,6 @@
 """A conversation with a model, in no provider's format."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -48,6 +48,11 @@ class Coaching:
     """Given the errors of failed attempts: regular expressions by argument, to hold the next one's decoding to."""
     examples: Sequence[tuple[str, JsonObject]] = ()
     """Requests, each with the arguments that it calls for."""
+    clue: Callable[[str], Awaitable[str]] | None = None
+    """A few words to put after a request, or none."""
+    review: Callable[[JsonObject, str, str], Awaitable[tuple[JsonObject, int]]] | None = None
+    """Given a draft's arguments, the request, and what was said before it: the arguments to use, and the weight of
+    the faults left in them, which is 0 for none. The request is empty where the draft is only one step of it."""
 
 
 @dataclass(frozen=True, slots=True)

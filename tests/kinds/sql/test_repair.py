@@ -76,7 +76,7 @@ async def test_a_second_attempt_can_be_held_to_real_names(shop):
     after = coaching.patterns(dump(str(caught.value)))["sql"]
     assert re.fullmatch(after, "SELECT customers.country FROM customers")
     assert not re.fullmatch(after, "SELECT country FROM orders")
-    assert len(coaching.examples) == 4
+    assert len(coaching.examples) == 6
     for _, arguments in coaching.examples:
         assert re.fullmatch(pattern, arguments["sql"])
         assert "sql" not in (await query(shop, arguments["sql"])).data
@@ -86,6 +86,12 @@ async def test_a_second_attempt_can_be_held_to_real_names(shop):
     assert re.fullmatch(pattern, good)
     for old, new in [("c.name", "c.surname"), ("orders.customer_id", "orders.name"), ("customers", "clients")]:
         assert not re.fullmatch(pattern, good.replace(old, new))
+
+
+async def test_a_query_that_lacks_a_join_comes_back_with_one_that_has_it(shop):
+    with pytest.raises(ToolError) as caught:
+        await query(shop, "SELECT name FROM customers WHERE total > 1")
+    assert (await query(shop, str(caught.value).rpartition("it would be: ")[2])).data["rows"] == [["Zoë"]]
 
 
 async def test_a_join_that_skips_a_table_is_given_the_path(shop):

@@ -5,17 +5,15 @@ from functools import cache, partial
 from importlib.resources import files
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.messages import Coaching
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.kinds.sql.coach import Coach
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.outline import fitting, most_alike, outline, search, table_line
 from toolcrib.kinds.sql.repair import run_mended
 from toolcrib.kinds.sql.schema import Schema
-from toolcrib.kinds.sql.shapes import worked_examples
-from toolcrib.kinds.sql.vocabulary import is_small, query_pattern, unknown_columns
 
 EXPORT_TIMEOUT = 600.0
 _EXAMPLES = 3
@@ -46,7 +44,7 @@ def open_tools(database: Database) -> list[Tool]:
             return {"sql": statement.text, "warning": "There is no WHERE, so this can change every row."}
         return {"sql": statement.text}
 
-    config = database.config
+    config, coach = database.config, Coach(database)
     tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database))
     takes_sql = arguments_schema({"sql": _TEXT}, ["sql"])
     tools = [
@@ -55,14 +53,14 @@ def open_tools(database: Database) -> list[Tool]:
             "List tables and their columns: by search words, or by table names.",
             arguments_schema({"search": _TEXT, "tables": {"type": "array", "items": _TEXT}}, []),
             partial(_schema, database),
-            coaching=partial(_schema_coaching, database),
+            coaching=coach.for_schema,
         ),
         tool(
             "query",
             f"Answer a question about the data with one {_PRODUCTS[database.address.dialect]} SELECT.",
             takes_sql,
             query,
-            coaching=partial(_sql_coaching, database, with_examples=True),
+            coaching=coach.for_query,
         ),
         tool(
             "export",
@@ -70,7 +68,7 @@ def open_tools(database: Database) -> list[Tool]:
             arguments_schema({"sql": _TEXT, "filename": _TEXT}, ["sql", "filename"]),
             export,
             timeout=EXPORT_TIMEOUT,
-            coaching=partial(_sql_coaching, database, with_examples=False),
+            coaching=coach.for_export,
         ),
     ]
     if config.writes:
@@ -121,19 +119,6 @@ async def _briefing(database: Database, question: str) -> str:
     for example in most_alike(question, database.config.examples, lambda example: example.question)[:_EXAMPLES]:
         text += "\n" + _prompt("example").format(question=example.question, sql=example.sql.strip())
     return text
-
-
-async def _schema_coaching(database: Database) -> Coaching:
-    tables = database.known_schema.tables if database.known_schema else ()
-    return Coaching(spare=0 < len(tables) == len(fitting(map(table_line, tables), database.config.max_schema_chars)))
-
-
-async def _sql_coaching(database: Database, *, with_examples: bool) -> Coaching:
-    schema = database.known_schema
-    if not (schema and is_small(schema)):
-        return Coaching()
-    examples = [(question, {"sql": sql}) for question, sql in worked_examples(schema)] if with_examples else []
-    return Coaching(patterns=lambda errors: {"sql": query_pattern(schema, unknown_columns(errors))}, examples=examples)
 
 
 @cache

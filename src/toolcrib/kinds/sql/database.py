@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 SCHEMA_MAX_AGE = 60.0
 _SCHEMA_SECONDS = 30.0
+_PLAN_SECONDS = 2.0
 _MAX_CONNECTIONS = 10
 
 
@@ -65,6 +66,15 @@ class Database:
             return check(sql, self.address.dialect, write=write)
 
         return await in_thread(parse)
+
+    async def accepts(self, sql: str) -> bool:
+        """Whether it would take a query, which is not run."""
+        try:
+            strict = await self._strict_text(await self.check(sql))
+            await self.look(lambda session: session.prepare(strict), _PLAN_SECONDS)
+        except ToolError:
+            return False
+        return True
 
     async def query(
         self, statement: "Statement", context: CallContext, sql: str = "", values: Sequence[object] = ()

@@ -67,9 +67,12 @@ class Connection:
             sql = self._cursor.mogrify(sql, {f"p{number}": value for number, value in enumerate(values, 1)})
         if not self._write:
             # A read-only transaction lets SET GLOBAL, KILL and INTO OUTFILE through. None of them is a subquery.
-            self._ask("PREPARE only_a_query FROM %s", f"SELECT EXISTS ({sql}\n)")
+            self.prepare(sql)
         self._cursor.execute(sql)
         return Rows([column[0] for column in self._cursor.description or ()], iter(self._cursor.fetchone, None))
+
+    def prepare(self, sql: str) -> None:
+        self._ask("PREPARE only_a_query FROM %s", f"SELECT EXISTS ({sql}\n)")
 
     def changed(self) -> int:
         return int(self._cursor.rownumber if self._cursor.description else self._cursor.rowcount)

@@ -131,6 +131,11 @@ def _column_words(column: Column) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def _words(text: str) -> frozenset[str]:
-    """Split at underscores, digits and changes of case, with English plurals made singular."""
+    """Split at underscores, digits and changes of case."""
     words = re.findall(r"[^\W\d_]+|\d+", f"{re.sub(r'(?<=[a-z])(?=[A-Z])', ' ', text)} {text}".lower())
-    return frozenset(re.sub(r"(?<=..)(ies|y|ie|es|e|(?<!s)s)$", "", word) for word in words)
+    return frozenset(map(stem, words))
+
+
+def stem(word: str) -> str:
+    """The same for an English singular and its plural."""
+    return re.sub(r"(?<=..)(ies|y|ie|es|e|(?<!s)s)$", "", word)

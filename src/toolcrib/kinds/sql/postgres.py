@@ -111,6 +111,10 @@ class Connection:
         columns = [column.name for column in cursor.description or ()]
         return Rows(columns, chain.from_iterable(iter(lambda: cursor.fetchmany(batch) if columns else [], [])))
 
+    def prepare(self, sql: str) -> None:
+        # A server cursor runs nothing until it is read.
+        self._cursor.execute(sql)
+
     def changed(self) -> int:
         return self._cursor.rowcount
 

@@ -23,11 +23,13 @@ async def run_mended(database: Database, sql: str, run: Callable[["Statement"], 
     statement, notices = await database.check(sql), []
     try:
         result = await run(statement)
-    except UnknownName:
+    except UnknownName as unknown:
         if not database.config.mend:
             raise
         schema, text = await database.schema(), statement.text
         if not (mended := await in_thread(lambda: mend(text, schema, database.address.dialect))):
+            if proposal := await _proposal(database, text):
+                raise UnknownName(f"{unknown} With the joins that its columns need, it would be: {proposal}") from None
             raise
         try:
             statement = await database.check(mended)
@@ -48,6 +50,14 @@ async def run_mended(database: Database, sql: str, run: Callable[["Statement"], 
                 advice.append(f"With the stored spelling it would be: {finding.mended}")
     data = {"sql": statement.text, **result.data} if notices else result.data
     return Result.ok(data, " ".join(filter(None, [*notices, result.message, *advice])))
+
+
+async def _proposal(database: Database, sql: str) -> str:
+    from toolcrib.kinds.sql.rejoining import sole_rejoining
+
+    schema = await database.schema()
+    proposal = await in_thread(lambda: sole_rejoining(sql, schema, database.address.dialect))
+    return proposal if proposal and await database.accepts(proposal) else ""
 
 
 def _found_nothing(result: Result) -> bool:

@@ -26,6 +26,9 @@ class Session(Protocol):
     def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
         """Run a single statement."""
 
+    def prepare(self, sql: str) -> None:
+        """Have the database check a query's syntax and names, without running it."""
+
     def changed(self) -> int:
         """How many rows the statement changed, once its own rows have been read."""
 

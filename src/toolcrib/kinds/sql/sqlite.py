@@ -59,6 +59,9 @@ class Connection:
         cursor = self._cursor.execute(sql, {f"p{number}": value for number, value in enumerate(values, 1)})
         return Rows([column[0] for column in cursor.description or ()], cursor)
 
+    def prepare(self, sql: str) -> None:
+        self.run(f"EXPLAIN {sql}")
+
     def changed(self) -> int:
         return int(self._link.execute("SELECT changes()").fetchone()[0])
 

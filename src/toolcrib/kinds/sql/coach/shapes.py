@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
+from toolcrib.kinds.sql.coach.question import in_words
 from toolcrib.kinds.sql.outline import is_number, is_text
 from toolcrib.kinds.sql.schema import Column, Schema, Table
 
@@ -24,7 +25,7 @@ def worked_examples(schema: Schema) -> tuple[tuple[str, str], ...]:
     examples = []
     for question, sql in _shapes():
         if set(re.findall(r"{(\w+)}", sql)) <= names.keys():
-            words = {key: _in_words(name) for key, name in names.items()}
+            words = {key: in_words(name) for key, name in names.items()}
             plurals = {f"{key}s": word if word.endswith("s") else f"{word}s" for key, word in words.items()}
             examples.append((question.format(**words, **plurals), sql.format(**names)))
     return tuple(examples)
@@ -32,12 +33,8 @@ def worked_examples(schema: Schema) -> tuple[tuple[str, str], ...]:
 
 @cache
 def _shapes() -> list[list[str]]:
-    text = (files(__package__) / "prompts" / "shapes.txt").read_text(encoding="utf-8")
+    text = (files(__package__) / "shapes.txt").read_text(encoding="utf-8")
     return [shape.splitlines() for shape in text.strip().split("\n\n")]
-
-
-def _in_words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2]))).lower()
 
 
 def _plain(table: Table) -> list[Column]:

@@ -1,0 +1,69 @@
+"""A sample of the short texts that a database holds, by which a name in a question is traced to its column."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from toolcrib.kinds.sql.outline import is_text
+from toolcrib.kinds.sql.schema import Column, Schema, Table
+from toolcrib.kinds.sql.session import Session
+
+SAMPLE_SECONDS = 2.0
+_ROWS = 5000
+_MOST_CHARS = 60
+_MOST_WORDS = 6
+# `US` and `IT` are values only in capitals.
+_SHORT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    table: Table
+    column: Column
+    stored: str
+
+
+Sample = Mapping[str, Sequence[Place]]
+"""By `plain` text."""
+
+
+def plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def read_sample(session: Session, schema: Schema) -> Sample:
+    """From the first rows of each table, for as long as the time lasts. A view may be slow to give even those."""
+    sample: dict[str, list[Place]] = {}
+    deadline = time.monotonic() + SAMPLE_SECONDS
+    for table in schema.tables:
+        columns = [column for column in table.columns if is_text(column)]
+        if table.is_view or not columns or time.monotonic() > deadline:
+            continue
+        cells = ", ".join(f"substr({column.sql}, 1, {_MOST_CHARS + 1})" for column in columns)
+        rows = list(session.run(f"SELECT {cells} FROM {table.sql} LIMIT {_ROWS}").rows)
+        for column, values in zip(columns, zip(*rows, strict=True), strict=False):
+            for value in dict.fromkeys(values):
+                if isinstance(value, str) and len(value) <= _MOST_CHARS and any(map(str.isalpha, value)):
+                    sample.setdefault(plain(value), []).append(Place(table, column, value))
+    return sample
+
+
+def named_in(question: str, sample: Sample) -> Iterator[tuple[str, list[Place]]]:
+    """Each longest run of the question's words that is a stored value, as typed, with where it is stored."""
+    words, start = re.findall(r"\w+", question), 0
+    while start < len(words):
+        for end in range(min(len(words), start + _MOST_WORDS), start, -1):
+            typed = " ".join(words[start:end])
+            # A capital that opens the question says nothing.
+            if places := [p for p in sample.get(typed.casefold(), ()) if _is_meant(typed, p.stored, first=not start)]:
+                yield typed, places
+                start = end - 1
+                break
+        start += 1
+
+
+def _is_meant(typed: str, stored: str, *, first: bool) -> bool:
+    if len(typed) <= _SHORT:
+        return len(typed) > 1 and typed == stored.strip() and not (first and typed.istitle())
+    return True
