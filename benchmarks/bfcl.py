@@ -1,7 +1,9 @@
 """Tool calls on BFCL, through an agent under default settings. The calls of its first reply are scored.
 
 `score` is for the categories simple and multiple together, and `baseline` is the same model in the tagged mode.
-`parallel` and `irrelevance` are reported beside them. --limit applies to each of the three.
+`parallel` and `irrelevance` are reported beside them. --limit applies to each of the three. Where the report part has
+too few items, the tune part makes up the number, and `held_out` scores those of the report part alone. For the
+embedded model, `unchecked` scores what it first wrote, before its arguments were traced to the request.
 """
 
 import argparse
@@ -18,6 +20,7 @@ from bfcl_scoring import calls_match
 
 from toolcrib import Workspace
 from toolcrib.core.model import Model
+from toolcrib.models.calls import legal_name
 from toolcrib.models.schemas import rewrite
 
 GROUPS = {"calls": ("simple_python", "multiple"), "parallel": ("parallel",), "irrelevance": ("irrelevance",)}
@@ -61,27 +64,45 @@ async def is_right(item: Any, model: Model) -> bool:
     return right
 
 
-async def measure(options: argparse.Namespace) -> None:
-    meter = real_model.Meter()
-    model, tagged = real_model.open_model(options, meter), real_model.open_model(options, real_model.Meter(), "tagged")
-    items = {
-        group: reporting.sample([item for name in names for item in read(options.data, name)], options)
-        for group, names in GROUPS.items()
-    }
-    scores = {group: [await is_right(item, model) for item in chosen] for group, chosen in items.items()}
-    baseline = [await is_right(item, tagged) for item in items["calls"]]
+async def measure_group(group: str, options: argparse.Namespace) -> tuple[list[Any], list[bool], dict[str, Any]]:
+    every = [item for name in GROUPS[group] for item in read(options.data, name)]
+    items = held_out = reporting.sample(every, options)
+    if options.part == "report" and options.limit:
+        items = [*items, *reporting.sample(every, argparse.Namespace(**vars(options) | {"part": "tune"}))]
+        items = items[: options.limit]
+    meter, scored, unchecked = real_model.Meter(), [], []
+    model = real_model.open_model(options, meter)
+    for item in items:
+        meter.written.clear()
+        scored.append(await is_right(item, model))
+        names = {legal_name(function["name"]): function["name"] for function in item["function"]}
+        for _, reply in meter.written[:1]:
+            calls = [(names.get(name, name), arguments) for name, arguments in real_model.calls_in(reply)]
+            unchecked.append(calls_match(calls, item["truth"], item["function"]))
     await model.aclose()
+    more = {"seconds": round(meter.seconds / max(len(items), 1), 1)}
+    more |= {"unchecked": share(unchecked)["score"]} if unchecked else {}
+    more |= {"held_out": share(scored[: len(held_out)])} if 0 < len(held_out) < len(items) else {}
+    return items, scored, more
+
+
+def share(scored: list[bool]) -> dict[str, Any]:
+    n, right = len(scored), sum(scored)
+    return {"n": n, "score": round(right / n, 4), "interval": reporting.wilson(right, n)}
+
+
+async def measure(options: argparse.Namespace) -> None:
+    groups = {group: await measure_group(group, options) for group in GROUPS}
+    items, scored, more = groups.pop("calls")
+    tagged = real_model.open_model(options, real_model.Meter(), calling="tagged", max_tokens=real_model.BASELINE_TOKENS)
+    baseline = [await is_right(item, tagged) for item in items[: options.baseline_limit]]
     await tagged.aclose()
-    beside = {
-        group: {"n": len(s), "score": round(sum(s) / len(s), 4), "interval": reporting.wilson(sum(s), len(s))}
-        for group, s in scores.items()
-        if group != "calls" and s
-    }
-    seconds = round(meter.seconds / max(sum(map(len, scores.values())), 1), 1)
-    reporting.report(options, scores["calls"], baseline, **beside, seconds=seconds)
+    beside = {group: share(its) | its_more for group, (_, its, its_more) in groups.items() if its}
+    reporting.report(options, scored, baseline, baseline_n=len(baseline), **more, **beside)
 
 
 if __name__ == "__main__":
     parser = reporting.parser(__doc__)
     real_model.add_options(parser)
+    parser.add_argument("--baseline-limit", type=int, metavar="N", help="score the baseline on the first N items only")
     asyncio.run(measure(parser.parse_args()))

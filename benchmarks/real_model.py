@@ -3,8 +3,12 @@
 import argparse
 import hashlib
 import json
+import re
 import time
-from dataclasses import asdict, dataclass, replace
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +19,13 @@ from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.secrets import Secrets
 from toolcrib.models import make_model
-from toolcrib.models.wire import Wire
+from toolcrib.models.wire import CALL_TAG, Runtime
+
+BASELINE_TOKENS = 256
+"""Room for any query or call of these sets. With nothing to hold it, a small model may go on for minutes."""
+
+# Left out of the key, so that a run can be resumed on another day.
+_TODAY = re.compile(r"Today is \w+ [\d-]+ \([^)]*\)")
 
 
 @dataclass
@@ -24,6 +34,18 @@ class Meter:
 
     calls: int = 0
     seconds: float = 0.0
+    written: list[tuple[Request, Reply]] = field(default_factory=list)
+    """The embedded model's own text, before the calling mode has judged it."""
+
+
+def calls_in(reply: Reply) -> list[tuple[str, dict[str, Any]]]:
+    """Each different call of a reply as the embedded model wrote it."""
+    calls = []
+    with suppress(ValueError):
+        for item in json.loads(reply.text.removeprefix(CALL_TAG)) if reply.text.startswith(CALL_TAG) else ():
+            if (call := (item["name"], item["arguments"])) not in calls:
+                calls.append(call)
+    return calls
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -32,29 +54,37 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, default=user_cache_path("toolcrib", appauthor=False) / "replies")
 
 
-def open_model(options: argparse.Namespace, meter: Meter, calling: str | None = None) -> Model:
+def open_model(options: argparse.Namespace, meter: Meter, **settings: Any) -> Model:
     provider, _, name = options.model.partition(":")
-    config = ModelConfig(provider=provider, model=name, base_url=options.base_url, calling=calling)
+    config = ModelConfig(provider=provider, model=name, base_url=options.base_url, **settings)
     model: Any = make_model(config, root=Path.cwd(), variables={}, secrets=Secrets())
-    return replace(model, wire=_Remembering(model.wire, model.name, options.cache, meter))
+    remembering = _RememberingRuntime if isinstance(model.wire, Runtime) else _Remembering
+    return replace(model, wire=remembering(model.wire, model.name, options.cache, meter))
 
 
 class _Remembering:
     """Below the calling mode, so that any change to a prompt or a schema is a new request."""
 
-    def __init__(self, wire: Wire, name: str, folder: Path, meter: Meter) -> None:
-        self.embedded = wire.embedded
+    def __init__(self, wire: Any, name: str, folder: Path, meter: Meter) -> None:
         self.aclose = wire.aclose
         self._wire, self._name, self._folder, self._meter = wire, name, folder, meter
+        self._samples: Counter[str] = Counter()
 
     async def send(self, request: Request, schema: dict[str, Any] | None = None) -> Reply:
+        return await self._recall(request, schema, lambda: self._wire.send(request, schema))
+
+    async def _recall(self, request: Request, held_to: Any, make: Callable[[], Awaitable[Reply]]) -> Reply:
         said = [(m.role, m.text, [(call.name, call.arguments) for call in m.calls]) for m in request.messages]
         tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-        key = json.dumps([self._name, said, tools, schema, request.failures])
+        key = _TODAY.sub("", json.dumps([self._name, said, tools, held_to, request.failures]))
+        if request.failures:
+            # A retry is sampled, so the same request again is a new reply.
+            self._samples[key] += 1
+            key += str(self._samples[key])
         path = self._folder / hashlib.sha256(key.encode()).hexdigest()
         if not path.exists():
             began = time.monotonic()
-            reply = await self._wire.send(request, schema)
+            reply = await make()
             self._folder.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(".partial")
             partial.write_text(json.dumps([time.monotonic() - began, asdict(reply)]))
@@ -63,3 +93,16 @@ class _Remembering:
         self._meter.calls += 1
         self._meter.seconds += seconds
         return Reply(**{**stored, "calls": tuple(Call(**call) for call in stored["calls"])})
+
+
+class _RememberingRuntime(_Remembering):
+    async def write(self, request: Request, calls: dict[str, Any] | None, *, words: bool) -> Reply:
+        reply = await self._recall(request, [calls, words], lambda: self._wire.write(request, calls, words=words))
+        self._meter.written.append((request, reply))
+        return reply
+
+    async def leaning(self, request: Request) -> float:
+        async def make() -> Reply:
+            return Reply(str(await self._wire.leaning(request)))
+
+        return float((await self._recall(request, "leaning", make)).text)

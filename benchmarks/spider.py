@@ -2,7 +2,8 @@
 
 An item is right when the run completes and the last query that worked returns the gold query's rows: in the same
 order where that has ORDER BY, with the columns in any order. The baseline is the same model, shown the tables and
-asked for the query in one shot.
+asked for the query in one shot. For the embedded model, `stages` scores its first query as it was written, after the
+tool's mending alone, and after the review.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
-from itertools import permutations
+from itertools import compress, permutations
 from pathlib import Path
 
 import real_model
@@ -56,6 +57,19 @@ def final_query(run: Run) -> str:
     return worked[-1].data.get("sql", worked[-1].arguments["sql"]) if worked and run.status == "completed" else ""
 
 
+async def first_queries(crib: Workspace, meter: real_model.Meter, question: str) -> dict[str, str]:
+    for request, reply in meter.written[:1]:
+        for name, arguments in real_model.calls_in(reply)[:1]:
+            result = await crib.call("db.query", {"sql": arguments["sql"]})
+            mended = result.data.get("sql", arguments["sql"]) if result.success else ""
+            review = request.coaching[name].review
+            reviewed = (await review(arguments, question, ""))[0] if review else arguments
+            result = await crib.call("db.query", {"sql": reviewed["sql"]})
+            reviewed = result.data.get("sql", reviewed["sql"]) if result.success else ""
+            return {"written": arguments["sql"], "mended": mended, "reviewed": reviewed}
+    return {}
+
+
 async def one_shot(model: Model, database: Path, question: str) -> str:
     tables = "\n".join(
         str(row[0]) for row in rows_of(database, "SELECT sql FROM sqlite_master WHERE type = 'table'") or ()
@@ -73,7 +87,7 @@ async def measure(options: argparse.Namespace) -> None:
     files = {
         item["db_id"]: options.data.resolve() / f"database/{item['db_id']}/{item['db_id']}.sqlite" for item in items
     }
-    meter, scored, mended = real_model.Meter(), [], 0
+    meter, scored, stages, ran, with_rows = real_model.Meter(), [], Counter(), 0, []
     model = real_model.open_model(options, meter)
     for item in items:
         database = files[item["db_id"]]
@@ -84,19 +98,30 @@ async def measure(options: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "toolcrib.yaml").write_text(json.dumps(manifest))
             async with Workspace.open(folder, models={"default": model}) as crib:
+                meter.written.clear()
                 run = await crib.run("expert", item["question"])
+                for stage, sql in (await first_queries(crib, meter, item["question"])).items():
+                    stages[stage] += matches(database, sql, item["query"])
         scored.append(matches(database, final_query(run), item["query"]))
-        mended += scored[-1] and any(call.success and "sql" in call.data for call in run.calls)
+        ran += bool(final_query(run))
+        with_rows.append(bool(rows_of(database, item["query"])))
         trail = [f"{call.status}: {json.dumps(call.arguments)}" for call in run.calls]
         verdict = f"{len(scored)}/{len(items)} {'right' if scored[-1] else 'WRONG'} {item['question']}"
         print(verdict, *trail, run.text[:200], sep="\n    ", file=sys.stderr, flush=True)
     cost = {"model_calls": round(meter.calls / len(items), 2), "seconds": round(meter.seconds / len(items), 1)}
+    plain = real_model.open_model(options, real_model.Meter(), max_tokens=real_model.BASELINE_TOKENS)
     baseline = [
-        matches(files[item["db_id"]], await one_shot(model, files[item["db_id"]], item["question"]), item["query"])
+        matches(files[item["db_id"]], await one_shot(plain, files[item["db_id"]], item["question"]), item["query"])
         for item in items
     ]
     await model.aclose()
-    reporting.report(options, scored, baseline, right_after_mending=mended, **cost)
+    await plain.aclose()
+    shares = {stage: round(right / len(items), 4) for stage, right in stages.items()}
+    # Any query that finds nothing matches a gold query that finds nothing.
+    telling = {"n": sum(with_rows), "right": sum(compress(scored, with_rows))}
+    telling["baseline_right"] = sum(compress(baseline, with_rows))
+    answered = round(ran / len(items), 4)
+    reporting.report(options, scored, baseline, answered=answered, stages=shares, gold_has_rows=telling, **cost)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
-"""What the constrained mode does for a small model."""
+"""What the constrained mode does for a small model behind a server."""
 
 import json
 from dataclasses import replace
-
-import pytest
 
 from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
@@ -20,8 +18,6 @@ ASKED = [Message("system", "Help."), Message("user", "Who buys most?")]
 
 
 class Wire:
-    embedded = True
-
     def __init__(self, name, **arguments):
         self.text = json.dumps({"tool_calls": [{"name": name, "arguments": arguments}]})
 
@@ -40,7 +36,6 @@ async def test_examples_come_first_and_a_spare_tool_is_not_offered():
     await constrained.complete(wire := Wire("db_query", sql="SELECT 2"), Request(ASKED, TOOLS, coaching=COACHING))
     assert wire.texts[1::2] == ["One, please", "Who buys most?"]
     assert "db_schema" not in wire.texts[0] + wire.schema
-    assert "pattern" not in wire.schema
 
 
 async def test_among_many_tools_there_are_no_examples():
@@ -49,31 +44,8 @@ async def test_among_many_tools_there_are_no_examples():
     assert len(wire.texts) == 2
 
 
-async def test_after_a_failure_it_starts_afresh_with_a_note_and_is_held_to_the_pattern():
+async def test_after_a_failure_it_starts_afresh_with_a_note_and_must_call():
     await constrained.complete(wire := Wire("db_query", sql="SELECT 1"), after({"status": "error", "message": "No."}))
     assert wire.texts[-1] == "Who buys most?\nNote: No."
     assert "nope" not in "".join(wire.texts)
-    assert '"pattern": "^SELECT 1$"' in wire.schema
-    assert '"reply"' not in wire.schema
-
-
-@pytest.mark.parametrize(
-    ("answer", "kept"),
-    [
-        ("It is Café Aurora, with 1,234.57 in 2 orders.", True),
-        ("The buyer is 'Beatles'.", False),
-        ("It is Café Aurora, with 1300.", False),
-    ],
-)
-async def test_an_answer_that_the_result_does_not_support_is_not_given(answer, kept):
-    request, pieces = replace(after({"status": "ok", "data": {"rows": [["Café Aurora", 1234.5678]]}}), coaching={}), []
-    reply = await constrained.complete(Wire("reply", answer=answer), replace(request, on_text=pieces.append))
-    assert "".join(pieces) == reply.text
-    assert reply.text == answer if kept else reply.text.startswith("I could not")
-
-
-async def test_a_query_that_did_not_bring_what_the_answer_needs_is_tried_once_more():
-    wire = Wire("reply", answer="It is The Beatles.")
-    await constrained.complete(wire, after({"status": "ok", "data": {"rows": [[7]]}}))
-    assert wire.texts[-1].startswith("Who buys most?\nNote: ")
     assert '"reply"' not in wire.schema

@@ -166,11 +166,13 @@ class Conversation:
         return {} if view == self.run.view else {"view": view}
 
     def _call(self, call: Call) -> JsonObject:
-        call_id = call.id if call.id and call.id not in self._ids else new_id("call")
+        # JSON can spell half of a surrogate pair, which no database stores.
+        given_id, name = (text.encode(errors="replace").decode() for text in (call.id, call.name))
+        call_id = given_id if given_id and given_id not in self._ids else new_id("call")
         self._ids.add(call_id)
-        address = self.agent.addresses.get(call.name, call.name)
+        address = self.agent.addresses.get(name, name)
         secrets = self.drive.manifest.secrets
-        item = {"id": call_id, "name": call.name, "tool": address, "arguments": secrets.redact_value(call.arguments)}
+        item = {"id": call_id, "name": name, "tool": address, "arguments": secrets.redact_value(call.arguments)}
         return {**item, "problem": secrets.redact(call.problem)} if call.problem else item
 
     async def _step(self, call_id: str) -> Step | None:

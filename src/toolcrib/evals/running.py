@@ -22,7 +22,6 @@ from toolcrib.workspace import Workspace
 
 Verdict = Literal["passed", "failed", "error"]
 
-_NO_REPLY = "I could not finish: the model gave no reply."
 _log = logging.getLogger("toolcrib")
 
 
@@ -69,8 +68,8 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
     def hear(event: Event) -> None:
         # Of a child too, whose parent may well go on to a plausible answer.
         if event.type == "run.finished" and event.data["status"] == "failed":
-            if (text := event.data["text"]).startswith(_NO_REPLY):
-                errors.append("The model gave no reply." + text.removeprefix(_NO_REPLY).partition("\nWhat I tried")[0])
+            if event.data.get("cause") == "no_reply":
+                errors.append(event.data["text"].partition("\nWhat I tried")[0])
         elif on_event:
             on_event(event)
 

@@ -22,8 +22,6 @@ _CONDITIONS = re.compile(r'"(allOf|if|dependent(Required|Schemas)|dependencies|m
 
 
 class RemoteWire(ABC):
-    embedded = False
-
     def __init__(self, name: str, provider: Provider, transport: Transport) -> None:
         self._name = name
         self._provider = provider

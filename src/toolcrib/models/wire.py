@@ -2,20 +2,30 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.values import JsonObject
 
+CALL_TAG = "<tool_call>"
+
 
 class Wire(Protocol):
-    embedded: bool
-    """Whether this is our own runtime, which runs small models and enforces a schema's `pattern` in full."""
-
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
         """One exchange, with the text as the model wrote it. `schema` holds that text to a JSON Schema."""
 
     async def aclose(self) -> None: ...
+
+
+@runtime_checkable
+class Runtime(Wire, Protocol):
+    """Our own runtime, which takes any grammar and shows the odds of each token."""
+
+    async def leaning(self, request: Request) -> float:
+        """The probability that the reply would begin with CALL_TAG."""
+
+    async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:
+        """CALL_TAG and a list that fits the schema `calls`, or `words`: an answer, held to the request's schema."""
 
 
 Mode = Callable[[Wire, Request], Awaitable[Reply]]

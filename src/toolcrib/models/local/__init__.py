@@ -7,19 +7,18 @@ from pathlib import Path
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import Json, JsonObject
 from toolcrib.models.local.process import process_for
 from toolcrib.models.providers import Provider
 from toolcrib.models.schemas import for_decoding
+from toolcrib.models.wire import CALL_TAG
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 # The first retry has the error to go by and stays greedy. Later ones need chance to get anywhere new.
-_RETRY_TEMPERATURE = 0.6
+_RETRY_TEMPERATURE = 0.7
 
 
 class Embedded:
-    embedded = True
-
     def __init__(self, name: str, config: ModelConfig, provider: Provider, root: Path) -> None:
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
             raise Unavailable(f'{name} needs the embedded runtime: pip install "toolcrib[local]".')
@@ -29,20 +28,27 @@ class Embedded:
         self._root = root
 
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
-        messages = [{"role": message.role, "content": message.text} for message in request.messages]
-        # The runtime reads a prompt from its start again if its cache holds all of it, as it may on a retry.
-        messages[-1]["content"] += " " * request.failures
+        return _reply(await self._run(request, words=schema or _answer_shape(request)))
+
+    async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:
+        return _reply(await self._run(request, calls=calls, words=words and (_answer_shape(request) or "prose")))
+
+    async def leaning(self, request: Request) -> float:
+        return float((await self._run(request, peek=True))["leaning"])
+
+    async def _run(self, request: Request, **held_to: Json) -> JsonObject:
         job = {
-            "messages": messages,
-            "schema": schema or (request.answer_schema and for_decoding(request.answer_schema)),
+            "messages": [{"role": message.role, "content": message.text} for message in request.messages],
             "max_tokens": self._max_tokens,
             "temperature": self._config.temperature or (_RETRY_TEMPERATURE if request.failures > 1 else 0),
+            "tag": CALL_TAG,
+            **held_to,
         }
         end = await process_for(self._source()).generate(job, request, self._config.timeout)
         if "error" in end:
             kind = ContextOverflow if "sequence length" in end["error"] else ModelError
             raise kind(f"{self._name} failed: {end['error']}")
-        return Reply(end["reply"], (), "length" if end["cut"] else "done", end["tokens_in"], end["tokens_out"])
+        return end
 
     async def aclose(self) -> None:
         """The weights stay loaded for the next workspace; the child ends with this process."""
@@ -56,3 +62,11 @@ class Embedded:
         if _HUB_ID.fullmatch(model) and not model.lower().endswith(".gguf"):
             return model
         raise Unavailable(f'{path} does not exist, and "{model}" is not a Hugging Face id such as Qwen/Qwen3-1.7B.')
+
+
+def _answer_shape(request: Request) -> JsonObject | None:
+    return request.answer_schema and for_decoding(request.answer_schema)
+
+
+def _reply(end: JsonObject) -> Reply:
+    return Reply(end["reply"], (), "length" if end["cut"] else "done", end["tokens_in"], end["tokens_out"])

@@ -93,6 +93,7 @@ class ModelProcess:
             event: JsonObject = json.loads(line)
             if "unavailable" in event:
                 self._unavailable = event["unavailable"]
+            if "unavailable" in event or event.get("full"):
                 self._kill()
             if "text" not in event and "notice" not in event:
                 return event

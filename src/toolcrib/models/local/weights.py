@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from toolcrib.core.errors import Unavailable
 
 _FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*", "model*.safetensors*"]
-# Each kept prompt holds its attention cache: up to 0.2 MB a token for a 1.7B model.
+# Binds on a GPU only; for a CPU, see `worker`.
 _KEPT_PROMPTS = 4
 
 

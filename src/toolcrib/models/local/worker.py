@@ -6,22 +6,21 @@ Each is a line of JSON. A `null` stops the job in hand, and the end of the input
 import json
 import os
 import queue
-import re
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+
+import psutil
 
 from toolcrib.core.errors import Unavailable
 from toolcrib.core.values import JsonObject
 from toolcrib.models.local import weights
+from toolcrib.models.local.decoding import Decoder
 
-# Free white space lets a small model pad its JSON for ever. `lenient` skips keywords that cannot be enforced.
-_GUIDANCE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
-# Four times the same stretch at the end of the text, which is searched backwards: the model will never get out.
-_STUCK = re.compile(r"\A(.{12,150}?)\1{3}", re.DOTALL)
-_STUCK_CHARS = 600
+# On a CPU the runtime keeps the attention cache of every prompt, about 0.2 MB a token for a 1.7B model, and has no
+# way to drop one. So the process is replaced once it has grown by this share of the free memory.
+_MEMORY_SHARE = 1 / 3
+_MOST_GROWTH = 8 << 30
 
 
 def main(source: str) -> None:
@@ -50,10 +49,14 @@ def main(source: str) -> None:
     except BaseException as error:
         emit(unavailable=str(error) if isinstance(error, Unavailable) else f"{source} cannot be loaded: {_line(error)}")
         threading.Event().wait()
+    decoder, me = Decoder(runner), psutil.Process()
+    most = me.memory_info().rss + min(psutil.virtual_memory().available * _MEMORY_SHARE, _MOST_GROWTH)
     while True:
         if job := jobs.get():
             try:
-                _generate(runner, job, emit, stopped=lambda: not jobs.empty())
+                emit(text="")
+                end = decoder.run(job, lambda text: emit(text=text), stopped=lambda: not jobs.empty())
+                emit(**end, full=me.memory_info().rss > most)
             except BaseException as error:
                 emit(error=_line(error))
 
@@ -62,34 +65,6 @@ def _listen(jobs: "queue.SimpleQueue[JsonObject | None]") -> None:
     for line in sys.stdin.buffer:
         jobs.put(json.loads(line))
     os._exit(0)
-
-
-def _generate(runner: Any, job: JsonObject, emit: Callable[..., None], stopped: Callable[[], bool]) -> None:
-    from mistralrs import ChatCompletionRequest
-
-    emit(text="")
-    schema = job["schema"]
-    request = ChatCompletionRequest(
-        messages=job["messages"],
-        model="default",
-        stream=True,
-        max_tokens=job["max_tokens"],
-        temperature=job["temperature"],
-        enable_thinking=False,
-        grammar_type="json_schema" if schema else None,
-        grammar=json.dumps(schema | {"x-guidance": _GUIDANCE}) if schema else None,
-    )
-    text, finish, usage = "", None, None
-    # Dropping the stream is what stops the runtime.
-    for chunk in runner.send_chat_completion_request(request):
-        choice = chunk.choices[0]
-        finish, usage = choice.finish_reason, chunk.usage
-        text += choice.delta.content or ""
-        emit(text=choice.delta.content or "")
-        if stopped() or _STUCK.search(text[-_STUCK_CHARS:][::-1]):
-            break
-    tokens_in, tokens_out = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
-    emit(reply=text, cut=finish != "stop", tokens_in=tokens_in, tokens_out=tokens_out)
 
 
 def _line(error: BaseException) -> str:

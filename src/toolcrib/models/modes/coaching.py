@@ -1,42 +1,56 @@
-"""What keeps a small model on track in the constrained mode: examples, fresh starts, and a check on its answer."""
+"""What keeps a small model on track in the constrained mode: examples, fresh starts, and a way out of circles."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from toolcrib.core.messages import Call, Message
+from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
 from toolcrib.core.model import Request
 from toolcrib.core.values import JsonObject, parse
 from toolcrib.models.modes.transcript import prompt
 
-FAILED = re.compile(r'\{\s*"status"\s*:\s*"error"')
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-# A capital inside a sentence.
-_NAME = re.compile(r"[a-z,;] ['\"]?([A-Z][\w-]{2,})")
-_SMALL_COUNT = 10
-_SHOWN_CHARS = 500
+_FAILED = re.compile(r'\{\s*"status"\s*:\s*"error"')
+_NO_COACHING = Coaching()
 
 
-def examples(request: Request) -> list[Message]:
-    """Worked examples as earlier exchanges. Among many other tools they would draw every request to theirs."""
+@dataclass(frozen=True, slots=True)
+class WayOut:
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec]
+    words: bool
+    """Whether it may answer."""
+    failures: int
+
+
+def coaching_for(request: Request, name: str) -> Coaching:
+    return request.coaching.get(name, _NO_COACHING)
+
+
+def without_spares(request: Request) -> list[ToolSpec]:
+    return [tool for tool in request.tools if not coaching_for(request, tool.name).spare]
+
+
+def specialities(request: Request) -> dict[str, Coaching]:
+    """The coached tools, where they are at least half of all. Among many others they would draw every request."""
     coached = {tool.name: request.coaching[tool.name] for tool in request.tools if tool.name in request.coaching}
-    if len(coached) * 2 < len(request.tools):
-        return []
-    return [
+    return coached if len(coached) * 2 >= len(request.tools) else {}
+
+
+def with_examples(request: Request) -> Request:
+    """Worked examples, as earlier exchanges."""
+    examples = [
         message
-        for name, coaching in coached.items()
+        for name, coaching in specialities(request).items()
         for question, arguments in coaching.examples
         for message in (Message("user", question), Message("assistant", calls=(Call("", name, arguments),)))
     ]
+    return replace(request, messages=[*request.messages[:1], *examples, *request.messages[1:]])
 
 
-def steps_that_worked(messages: Sequence[Message]) -> Iterator[list[tuple[str, JsonObject]]]:
-    """The calls of each step since the last failure or the user's last message, latest first."""
-    for message in reversed(messages):
-        if message.calls:
-            yield [(call.name, call.arguments) for call in message.calls]
-        elif message.role != "tool" or message.is_error:
-            return
+def any_failed(results: Sequence[Message]) -> bool:
+    """Only a plain error invites another try: a denial, or an unknown outcome, does not."""
+    return any(_FAILED.match(result.text) for result in results)
 
 
 def last_failures(messages: Sequence[Message]) -> tuple[Sequence[Message], list[Call]]:
@@ -48,14 +62,16 @@ def last_failures(messages: Sequence[Message]) -> tuple[Sequence[Message], list[
         if message.calls:
             end = index
             failed += message.calls
-        elif message.role != "tool" or not FAILED.match(message.text):
+        elif message.role != "tool" or not _FAILED.match(message.text):
             break
     return messages[:end], failed
 
 
-def with_note(messages: Sequence[Message], note: str) -> list[Message]:
-    """`messages` end with the user's request."""
-    return [*messages[:-1], Message("user", prompt("retry").format(question=messages[-1].text, errors=note))]
+def coached_failures(request: Request) -> list[ToolSpec]:
+    """The tools that have just failed, if each of them is coached."""
+    failed = {call.name for call in last_failures(request.messages)[1]}
+    coached = [tool for tool in request.tools if tool.name in failed and coaching_for(request, tool.name).patterns]
+    return coached if len(coached) == len(failed) else []
 
 
 def fresh_start(messages: Sequence[Message]) -> Sequence[Message]:
@@ -63,24 +79,37 @@ def fresh_start(messages: Sequence[Message]) -> Sequence[Message]:
     before, _ = last_failures(messages)
     with suppress(ValueError, KeyError):
         if before[-1].role == "user":
-            return with_note(before, parse(messages[-1].text)["message"].splitlines()[-1])
+            note = parse(messages[-1].text)["message"].splitlines()[-1]
+            return [*before[:-1], Message("user", prompt("retry").format(question=before[-1].text, errors=note))]
     return before
 
 
-def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
-    """Whether each name and figure in an answer stands somewhere in the conversation."""
-    known = " ".join(message.text + str([call.arguments for call in message.calls]) for message in messages).casefold()
-    figures = {float(number) for number in _NUMBER.findall(known)}
-    for number in _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3})", "", answer)):
-        places = len(number.partition(".")[2])
-        # A small whole number may count or number the rows.
-        if (places or float(number) > _SMALL_COUNT) and all(abs(f - float(number)) >= 10**-places for f in figures):
-            return False
-    return all(name.casefold().rstrip("s") in known for name in _NAME.findall(answer))
+def way_out(request: Request, calls: Sequence[Call]) -> WayOut | None:
+    """A small model copies the last call that it can see, for ever. This is the request that gets it out."""
+    if not calls:
+        return None
+    before, failures = last_failures(request.messages)
+    failed = [(call.name, call.arguments) for call in failures if not call.problem]
+    same_tools = [tool for tool in request.tools if any(call.name == tool.name for call in calls)]
+    if same_tools and all((call.name, call.arguments) in failed for call in calls):
+        # A fresh sample mends more than the error's text does. Left free, it would stray to other tools.
+        return WayOut(before, same_tools, False, request.failures + 1)
+    steps = [[(call.name, call.arguments) for call in calls], *steps_that_worked(request.messages)]
+    # One return to an earlier call is let through: it may read what the step between has changed.
+    for period in (1, 2):
+        if steps[:period] == steps[period : 2 * period]:
+            circling = {name for step in steps[:period] for name, _ in step}
+            # Another action over the same data, such as an export, would only be the circle's next turn.
+            circling |= request.coaching.keys() if circling & request.coaching.keys() else set()
+            others = [tool for tool in request.tools if tool.name not in circling]
+            return WayOut(request.messages, others, True, request.failures)
+    return None
 
 
-def bare_result(result: Message) -> str:
-    """What is said in place of an answer that is not grounded."""
-    return prompt("ungrounded").format(
-        result=result.text if len(result.text) <= _SHOWN_CHARS else "too long to repeat."
-    )
+def steps_that_worked(messages: Sequence[Message]) -> Iterator[list[tuple[str, JsonObject]]]:
+    """The calls of each step since the last failure or the user's last message, latest first."""
+    for message in reversed(messages):
+        if message.calls:
+            yield [(call.name, call.arguments) for call in message.calls]
+        elif message.role != "tool" or message.is_error:
+            return

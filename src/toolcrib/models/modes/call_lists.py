@@ -1,0 +1,55 @@
+"""What both forms of the constrained mode share: how tools and results are written, and the schema of calls."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.values import Json, JsonObject
+from toolcrib.models.modes.transcript import inert
+from toolcrib.models.schemas import for_decoding, for_reading
+
+MAX_CALLS = 8
+
+
+def spaced(value: Json) -> str:
+    """JSON with the usual spaces, as models saw it in training."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def described(tools: Sequence[ToolSpec]) -> list[str]:
+    # A small model leans to the first tool, and above all to one that asks nothing of it.
+    ordered = sorted(tools, key=lambda tool: not tool.parameters.get("required"))
+    return [inert(spaced({"name": t.name, "description": t.description, **for_reading(t.parameters)})) for t in ordered]
+
+
+def responses(results: Sequence[Message]) -> str:
+    return "\n".join(f"<tool_response>{inert(result.text)}</tool_response>" for result in results)
+
+
+def distinct(calls: Iterable[Call]) -> tuple[Call, ...]:
+    """A small model that has begun a list tends to repeat itself, and a repeated write would be done twice."""
+    kept: list[Call] = []
+    for call in calls:
+        if call not in kept:
+            kept.append(call)
+    return tuple(kept)
+
+
+def calls_schema(tools: Sequence[ToolSpec]) -> JsonObject:
+    return list_of({"anyOf": [shape(tool) for tool in tools]}, MAX_CALLS)
+
+
+def shape(tool: ToolSpec) -> Json:
+    # The name comes first, so that the tool is chosen before its arguments.
+    if "decoding" not in tool.memo:
+        arguments = for_decoding({"type": "object", "properties": {}, **tool.parameters})
+        tool.memo["decoding"] = object_of(name={"const": tool.name}, arguments=arguments)
+    return tool.memo["decoding"]
+
+
+def object_of(**properties: Json) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def list_of(item: JsonObject, most: int) -> JsonObject:
+    return {"type": "array", "items": item, "minItems": 1, "maxItems": most}

@@ -1,0 +1,215 @@
+"""The constrained mode on our own runtime: a tagged list of calls that fits the tools' schemas, or plain words.
+
+That is the form in which small models learnt to call tools, and to decline. They still call far too readily, so a
+call is made only where the model is sure of it or the request supplies its arguments.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.model import Reply, Request
+from toolcrib.models.calls import CUT_OFF, cut_off
+from toolcrib.models.modes.call_lists import calls_schema, described, distinct, responses, shape, spaced
+from toolcrib.models.modes.coaching import (
+    any_failed,
+    coached_failures,
+    coaching_for,
+    fresh_start,
+    last_failures,
+    specialities,
+    steps_that_worked,
+    way_out,
+    with_examples,
+)
+from toolcrib.models.modes.native import calls_written_as_text
+from toolcrib.models.modes.prose import Prose, without_thinking
+from toolcrib.models.modes.provenance import Said, is_open_ended, traced
+from toolcrib.models.modes.reporting import checked, listing
+from toolcrib.models.modes.transcript import Style, inert, prompt, retell
+from toolcrib.models.schemas import inline
+from toolcrib.models.wire import CALL_TAG, Runtime
+
+# How strongly the model must lean to a call: at all; with text that nobody said; to go on after a result.
+SURE = 0.85
+CERTAIN = 0.97
+GOING_ON = 0.7
+MOST_DRAFTS = 4
+
+_SAMPLED = 2
+_SLIGHT = 2
+
+
+async def complete(runtime: Runtime, request: Request) -> Reply:
+    turn = _Turn(runtime, request, Prose(request.on_text) if request.on_text else None)
+    reply = await turn.take()
+    if turn.prose:
+        turn.prose.finish(reply.text)
+    return replace(reply, input_tokens=turn.tokens_in, output_tokens=turn.tokens_out)
+
+
+@dataclass(slots=True)
+class _Turn:
+    runtime: Runtime
+    request: Request
+    prose: Prose | None
+    tokens_in: int = 0
+    tokens_out: int = 0
+    leaning: float | None = None
+
+    async def take(self) -> Reply:
+        request, last = self.request, self.request.messages[-1]
+        if again := coached_failures(request):
+            messages = fresh_start(request.messages)
+            reply = await self._write(messages, self._held_to_names(again), words=False)
+        elif last.role == "tool" and not last.is_error:
+            reply = await self._after_a_result()
+        else:
+            # A request that supplies figures, or a tool that needs no value, is judged by the call that comes of it.
+            plausible = (
+                last.role == "tool" or any(map(is_open_ended, request.tools)) or any(map(str.isdigit, last.text))
+            )
+            reply = await self._write(request.messages, request.tools if plausible or await self._leans(SURE) else ())
+        reply = await self._reviewed(reply)
+        if way := way_out(request, reply.calls):
+            reply = await self._write(way.messages, way.tools, words=way.words, failures=way.failures, concluding=True)
+            reply = await self._reviewed(reply)
+        reply = await self._supported(reply) if reply.calls else reply
+        return replace(reply, text=checked(reply.text, request.messages)) if reply.text and self._checks else reply
+
+    @property
+    def _checks(self) -> bool:
+        """Whether its words are an answer to a result, and so are checked before anyone reads them."""
+        last = self.request.messages[-1]
+        return last.role == "tool" and not last.is_error and not self.request.answer_schema
+
+    async def _after_a_result(self) -> Reply:
+        request = self.request
+        steps = list(steps_that_worked(request.messages))
+        used = {name for step in steps for name, _ in step}
+        used |= request.coaching.keys() if used & request.coaching.keys() else set()
+        untried = any(tool.name not in used for tool in request.tools)
+        if untried and await self._leans(GOING_ON):
+            reply = await self._write(request.messages, request.tools, words=False)
+            if not way_out(request, reply.calls):
+                return reply
+        if self._checks and steps and len(steps[0]) == 1 and (text := listing(request.messages[-1])):
+            return Reply(text)
+        return await self._write(request.messages, () if untried else request.tools, concluding=True)
+
+    async def _reviewed(self, reply: Reply) -> Reply:
+        """A coached call at its best. While faults are left, the model writes further drafts, by chance."""
+        request = self.request
+        if not (len(reply.calls) == 1 and (review := coaching_for(request, reply.calls[0].name).review)):
+            return reply
+        *earlier, last = before = last_failures(request.messages)[0]
+        asked = last.text if last.role == "user" and specialities(request) else ""
+        context = " ".join(
+            m.text + "".join(spaced(c.arguments) for c in m.calls) for m in earlier if m.role != "system"
+        )
+        tools = self._held_to_names([tool for tool in request.tools if tool.name == reply.calls[0].name])
+        drafts: list[tuple[int, Call]] = []
+        for number in range(1, MOST_DRAFTS + 1):
+            if len(reply.calls) == 1 and not reply.calls[0].problem:
+                arguments, weight = await review(reply.calls[0].arguments, asked, context)
+                drafts.append((weight, replace(reply.calls[0], arguments=arguments)))
+            # A slight fault is often none, and is worth one more draft only.
+            least = min((weight for weight, _ in drafts), default=_SLIGHT)
+            if number == MOST_DRAFTS or request.failures or least < (_SLIGHT if number > 1 else 1):
+                break
+            reply = await self._write(before, tools, words=False, failures=_SAMPLED)
+        return Reply(calls=(min(drafts, key=lambda draft: draft[0])[1],)) if drafts else reply
+
+    async def _supported(self, reply: Reply) -> Reply:
+        """The calls whose arguments the conversation supplies. With none, it asks for them, or says that it cannot."""
+        tools, said = {tool.name: tool for tool in self.request.tools}, Said.of(self.request.messages)
+        if any(call.problem for call in reply.calls):
+            return reply
+        derivable = said.leaves_a_number(reply.calls)
+        found = [traced(call, tools[call.name], said, derivable=derivable) for call in reply.calls]
+        possible = [(call, doubts) for call, doubts in found if "invented" not in doubts.values()]
+        first_step = self.request.messages[-1].role == "user"
+        if any(not doubts for _, doubts in possible) or (possible and (not first_step or await self._leans(CERTAIN))):
+            return replace(reply, calls=distinct(call for call, _ in possible))
+        if self.request.answer_schema or not (first_step and await self._leans(SURE)):
+            return await self._write(self.request.messages, (), concluding=True)
+        call, doubts = found[0]
+        return Reply(_asking(tools[call.name], list(doubts)))
+
+    async def _leans(self, least: float) -> bool:
+        if self.leaning is None:
+            self.leaning = await self.runtime.leaning(await self._told(self.request.messages, _GOING_ON))
+        return self.leaning >= least
+
+    async def _write(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec],
+        *,
+        words: bool = True,
+        failures: int = 0,
+        concluding: bool = False,
+    ) -> Reply:
+        told = await self._told(messages, _CONCLUDING if concluding else _GOING_ON)
+        on_text = self.prose.feed if self.prose and not self._checks else None
+        told = replace(told, on_text=on_text, failures=max(failures, told.failures))
+        reply = await self.runtime.write(told, calls_schema(tools) if tools else None, words=words)
+        self.tokens_in, self.tokens_out = self.tokens_in + reply.input_tokens, self.tokens_out + reply.output_tokens
+        text = without_thinking(reply.text)
+        calls = distinct(calls_written_as_text(text, tools))
+        if not (calls or text.startswith(CALL_TAG)):
+            return replace(reply, text=text)
+        return replace(reply, text="", calls=calls if reply.stop == "done" else cut_off(calls) or _UNREADABLE)
+
+    async def _told(self, messages: Sequence[Message], closing: Style) -> Request:
+        """`closing` is the style of the last results."""
+        clues = [coaching.clue for coaching in specialities(self.request).values() if coaching.clue]
+        hinted = list(messages)
+        for index, message in enumerate(messages):
+            found = [await clue(message.text) for clue in clues] if message.role == "user" else []
+            if clue := "; ".join(filter(None, found)):
+                hinted[index] = Message("user", prompt("clue").format(question=message.text, clue=clue))
+        told = retell(with_examples(replace(self.request, messages=hinted)), _GOING_ON)
+        if messages[-1].role == "tool":
+            results = list(takewhile(lambda message: message.role == "tool", reversed(messages)))
+            question = next((message for message in reversed(messages) if message.role == "user"), messages[0])
+            told[-1] = retell(Request([question, messages[-len(results) - 1], *reversed(results)]), closing)[-1]
+        return replace(self.request, messages=told, tools=(), on_text=None)
+
+    def _held_to_names(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
+        """For a second attempt. Only what is decoded changes: the tool reads the same, so the cached prompt holds."""
+        messages = self.request.messages
+        errors = " ".join(message.text for message in messages[len(last_failures(messages)[0]) :])
+        held = []
+        for tool in tools:
+            decoding, patterns = deepcopy(shape(tool)), coaching_for(self.request, tool.name).patterns
+            for name, pattern in patterns(errors).items() if patterns else ():
+                decoding["properties"]["arguments"]["properties"][name]["pattern"] = pattern
+            held.append(replace(tool))
+            held[-1].memo["decoding"] = decoding
+        return held
+
+
+def _asking(tool: ToolSpec, names: list[str]) -> str:
+    properties = inline(tool.parameters).get("properties", {})
+    notes = {name: own.get("description") if isinstance(own := properties.get(name), dict) else "" for name in names}
+    lines = (f"- {name}: {note}" if note else f"- {name}" for name, note in notes.items())
+    return prompt("missing").format(tool=tool.name, arguments="\n".join(lines))
+
+
+def _style(after_results: str) -> Style:
+    def turn(message: Message) -> str:
+        calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+        return f"{CALL_TAG}{spaced(calls)}</tool_call>" if calls else inert(message.text)
+
+    def results(messages: Sequence[Message], question: str) -> str:
+        template = prompt("after_error" if any_failed(messages) else after_results)
+        return template.format(results=responses(messages), question=question)
+
+    return Style(lambda tools: prompt("embedded").format(tools=", ".join(described(tools))), turn, results)
+
+
+_GOING_ON, _CONCLUDING = _style("go_on"), _style("conclude")
+_UNREADABLE = (Call("", "", {}, CUT_OFF),)

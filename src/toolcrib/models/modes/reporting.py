@@ -1,0 +1,74 @@
+"""A small model's answer to a result: whether the result supports it, and the result itself where that says it best."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from toolcrib.core.messages import Message
+from toolcrib.core.values import Json, dump, parse
+from toolcrib.models.modes.transcript import prompt
+
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+# A capital inside a sentence.
+_NAME = re.compile(r"[a-z,;] ['\"]?([A-Z][\w-]{2,})")
+_SMALL_COUNT = 10
+_SHOWN_CHARS = 2000
+# Asked to retype more lines than these, a small model takes minutes, and drops or changes some.
+_FEW_LINES = 3
+
+
+def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
+    """Whether each name and figure in an answer stands somewhere in the conversation."""
+    known = " ".join(message.text + str([call.arguments for call in message.calls]) for message in messages).casefold()
+    figures = {float(number) for number in _NUMBER.findall(known)}
+    for number in _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3})", "", answer)):
+        places = len(number.partition(".")[2])
+        # A small whole number may count or number the rows.
+        if (places or float(number) > _SMALL_COUNT) and all(abs(f - float(number)) >= 10**-places for f in figures):
+            return False
+    return all(name.casefold().rstrip("s") in known for name in _NAME.findall(answer))
+
+
+def listing(result: Message) -> str:
+    """A result of many rows or lines, laid out for a person. Empty for any other."""
+    text, lines = _laid_out(result)
+    return text if lines > _FEW_LINES else ""
+
+
+def checked(answer: str, messages: Sequence[Message]) -> str:
+    """`messages` end with the result."""
+    result = messages[-1]
+    text, lines = _laid_out(result)
+    if not is_grounded(answer, messages):
+        shown = text or (result.text if len(result.text) <= _SHOWN_CHARS else "too long to repeat.")
+        return prompt("ungrounded").format(result=shown)
+    # "The file was read" tells the user nothing.
+    news = _words(text) - _words(" ".join(message.text for message in messages if message.role == "user"))
+    return f"{answer}\n\n{text}" if lines and news and news.isdisjoint(_words(answer)) else answer
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]{3,}|\d+", re.sub(r"(?<=\d),(?=\d{3})", "", text).casefold()))
+
+
+def _laid_out(result: Message) -> tuple[str, int]:
+    """With how many rows or lines it has. Empty for what is neither a table nor text."""
+    with suppress(ValueError):
+        whole = parse(result.text)
+        match whole.get("data"):
+            case {"rows": []}:
+                return f"No rows. {whole.get('message', '')}".strip(), 0
+            case {"columns": list(columns), "rows": list(rows)} if all(isinstance(r, list) for r in rows):
+                return f"{_table(columns, rows)}\n\n{whole.get('message', '')}".strip(), len(rows)
+            case str(text) | {"stdout": str(text)} | {"answer": str(text)}:
+                return text.strip(), len(text.strip().splitlines())
+    return "", 0
+
+
+def _table(columns: list[Json], rows: list[list[Json]]) -> str:
+    def cell(value: Json) -> str:
+        text = "" if value is None else value if isinstance(value, str) else dump(value)
+        return " ".join(text.split()).replace("|", "\\|")
+
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)

@@ -1,0 +1,191 @@
+"""The constrained mode on our own runtime, here a scripted one."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.models.test_coaching import ASKED, COACHING, TOOLS, after
+from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.model import Reply, Request
+from toolcrib.models.local.decoding import closed_at_a_repeat
+from toolcrib.models.modes.constrained import complete
+from toolcrib.testing import call
+
+TEXT = {"type": "string"}
+REFUND = ToolSpec(
+    "refund",
+    "Refund an order.",
+    {
+        "properties": {
+            "order": TEXT | {"description": "Its number."},
+            "cents": {"type": "integer"},
+            "reason": TEXT,
+            "notify": TEXT,
+            "currency": TEXT,
+            "shop": TEXT,
+        },
+        "required": ["order", "cents"],
+    },
+)
+WEATHER = ToolSpec("weather", "The weather in a city.", {"properties": {"city": TEXT}, "required": ["city"]})
+SHELL = ToolSpec("bash", "Run a command.", {"properties": {"command": TEXT}, "required": ["command"]})
+
+
+def listed(*calls):
+    return "<tool_call>" + json.dumps([{"name": one.name, "arguments": one.arguments} for one in calls])
+
+
+class Runtime:
+    """Writes its next calls wherever calls are allowed, and otherwise its words."""
+
+    def __init__(self, *calls, words="I cannot.", leaning=0.99, stop="done"):
+        self.calls, self.words, self.lean, self.stop = list(calls), words, leaning, stop
+        self.asked = []
+
+    async def leaning(self, request):
+        return self.lean
+
+    async def write(self, request, calls, *, words):
+        self.asked.append((request, json.dumps(calls), words))
+        text = self.calls.pop(0) if calls and self.calls else self.words
+        text = listed(text) if isinstance(text, Call) else text
+        for character in text if request.on_text else ():
+            request.on_text(character)
+        return Reply(text, stop=self.stop, output_tokens=1)
+
+    async def send(self, request, schema=None):
+        raise AssertionError
+
+    async def aclose(self): ...
+
+
+async def ask(runtime, text, *tools, earlier=()):
+    pieces = []
+    messages = [Message("system", "Help."), *earlier, Message("user", text)]
+    reply = await complete(runtime, Request(messages, tools, on_text=pieces.append))
+    assert "".join(pieces) == reply.text
+    return reply
+
+
+@pytest.mark.parametrize(
+    "text", ["Refund order 1042, 30 euros", "Refund order 1042: thirty euros", "Devolva 30,00 do pedido nº 1042"]
+)
+async def test_a_call_whose_values_were_given_is_made(text):
+    wanted = call("refund", order="1042", cents=3000, reason="It came broken", currency="EUR")
+    assert (await ask(Runtime(wanted), text, REFUND)).calls == (wanted,)
+
+
+async def test_a_missing_argument_is_asked_for_and_the_answer_is_then_enough():
+    invented = call("refund", order="12345", cents=3000)
+    asking = await ask(Runtime(invented), "I want my 30 euros back", REFUND)
+    assert (asking.calls, asking.text) == ((), "Before I can use refund, I need to know:\n- order: Its number.")
+    earlier = [Message("user", "I want my 30 euros back"), Message("assistant", asking.text)]
+    assert (await ask(Runtime(invented), "It is 12345", REFUND, earlier=earlier)).calls == (invented,)
+
+
+async def test_optional_arguments_that_nobody_gave_are_left_out():
+    padded = call("refund", order="7", cents=500, notify="user@example.com", shop="Springfield", currency="N/A")
+    reply = await ask(Runtime(padded), "Refund 5 euros of order 7", REFUND)
+    assert reply.calls == (call("refund", order="7", cents=500),)
+
+
+async def test_of_several_calls_the_invented_one_goes():
+    real, invented = call("refund", order="7", cents=500), call("refund", order="88", cents=500)
+    assert (await ask(Runtime(listed(real, invented, real)), "Refund 5 euros of order 7", REFUND)).calls == (real,)
+
+
+@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.9, 0, "Before I can"), (0.6, 0, "I cannot")])
+async def test_other_words_for_a_value_need_a_model_that_is_sure(leaning, calls, text):
+    reply = await ask(Runtime(call("weather", city="New York"), leaning=leaning), "Is it raining in NYC?", WEATHER)
+    assert len(reply.calls) == calls and reply.text.startswith(text)
+
+
+async def test_a_hesitant_model_is_not_offered_a_call_unless_the_tool_needs_nothing_from_the_user():
+    reply = await ask(runtime := Runtime(call("weather", city="Paris"), leaning=0.6), "Who built Paris?", WEATHER)
+    assert (reply.text, [calls for _, calls, _ in runtime.asked]) == ("I cannot.", ["null"])
+    assert (await ask(Runtime(call("bash", command="ls"), leaning=0.6), "What files are there?", SHELL)).calls
+
+
+@pytest.mark.parametrize("text", [listed(call("weather", city="Oslo"))[:-4], "<tool_call>[{"])
+async def test_a_cut_call_cannot_run(text):
+    reply = await ask(Runtime(text, stop="length"), "Weather in Oslo", WEATHER)
+    assert reply.text == "" and reply.calls[0].problem and not reply.calls[0].arguments
+
+
+def test_a_list_is_ended_where_it_starts_to_repeat():
+    a, b = call("weather", city="Oslo"), call("weather", city="}}")
+    assert closed_at_a_repeat(listed(a, b, a)[:-1] + ",", "<tool_call>") == listed(a, b)
+    assert not any(closed_at_a_repeat(listed(a, b)[:end], "<tool_call>") for end in range(len(listed(a, b))))
+
+
+def reviewed(weights):
+    async def review(arguments, request, earlier):
+        assert request == "Who buys most?"
+        return {"sql": arguments["sql"].upper()}, weights[arguments["sql"]]
+
+    async def clue(request):
+        return "a.b = 'c'"
+
+    coaching = COACHING | {"db_query": replace(COACHING["db_query"], review=review, clue=clue)}
+    return Request(ASKED, TOOLS, coaching=coaching)
+
+
+@pytest.mark.parametrize(
+    ("weights", "chosen", "drafts"), [([0], "A", 1), ([1, 1], "A", 2), ([9, 5, 0], "C", 3), ([9, 3, 5, 3], "B", 4)]
+)
+async def test_drafts_are_written_while_faults_remain_and_the_best_is_called(weights, chosen, drafts):
+    runtime = Runtime(*(call("db_query", sql=letter) for letter in "abcde"))
+    reply = await complete(runtime, reviewed(dict(zip("abcd", weights, strict=False))))
+    assert (reply.calls, reply.output_tokens) == ((call("db_query", sql=chosen),), drafts)
+    assert ["^SELECT 1$" in calls for _, calls, _ in runtime.asked] == [False] + [True] * (drafts - 1)
+    texts = [message.text for message in runtime.asked[0][0].messages]
+    assert texts[1::2] == ["One, please", "Who buys most?\nHint: a.b = 'c'"]
+
+
+async def test_after_a_failure_it_starts_afresh_and_is_held_to_the_pattern():
+    await complete(runtime := Runtime(call("db_query", sql="SELECT 1")), after({"status": "error", "message": "No."}))
+    [(request, calls, words)] = runtime.asked
+    assert request.messages[-1].text == "Who buys most?\nNote: No."
+    assert '"pattern": "^SELECT 1$"' in calls and not words
+
+
+def table(*rows):
+    return after({"status": "ok", "data": {"columns": ["name", "total"], "rows": list(rows)}})
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"),
+    [
+        ("It is Café Aurora, with 1,234.57 in 2 orders.", "{answer}"),
+        ("The query worked.", "{answer}\n\n{table}"),
+        ("The buyer is 'Beatles'.", "I could not word an answer that the result supports. The result was:\n\n{table}"),
+        (
+            "It is Café Aurora, with 1300.",
+            "I could not word an answer that the result supports. The result was:\n\n{table}",
+        ),
+    ],
+)
+async def test_an_answer_must_tell_the_result_and_nothing_else(answer, text):
+    request, pieces = table(["Café Aurora", 1234.5678]), []
+    reply = await complete(Runtime(words=answer), replace(request, on_text=pieces.append))
+    shown = "| name | total |\n| --- | --- |\n| Café Aurora | 1234.5678 |"
+    assert "".join(pieces) == reply.text == text.format(answer=answer, table=shown)
+
+
+async def test_a_long_result_is_given_as_it_is_and_not_retyped():
+    reply = await complete(runtime := Runtime(), table(["a|b", 1], ["c\nd", None], ["e", 2.5], ["f", True]))
+    assert reply.text.splitlines()[2:] == ["| a\\|b | 1 |", "| c d |  |", "| e | 2.5 |", "| f | true |"]
+    assert not runtime.asked
+
+
+@pytest.mark.parametrize(("leaning", "goes_on"), [(0.9, True), (0.4, False)])
+async def test_it_goes_on_to_another_tool_where_it_leans_that_way(leaning, goes_on):
+    request = replace(table(["Oslo", 1]), tools=[*TOOLS, WEATHER])
+    reply = await complete(Runtime(call("weather", city="Oslo"), words="It is Oslo.", leaning=leaning), request)
+    assert (bool(reply.calls), reply.text) == (goes_on, "" if goes_on else "It is Oslo.")
+
+
+async def test_a_query_that_just_worked_is_not_made_again():
+    reply = await complete(Runtime(call("db_query", sql="SELECT nope"), words="It is Oslo."), table(["Oslo", 1]))
+    assert (reply.calls, reply.text) == ((), "It is Oslo.")
