@@ -52,7 +52,7 @@ def read_cluster(path: Path, profile: str | None) -> Cluster | None:
             raise
         return None
     profile = profile or variables.get("TOOLCRIB_PROFILE")
-    if profile and profile not in (profiles := source.get("profiles") or ()):
+    if profile and isinstance(profiles := source.get("profiles") or Table(), Table) and profile not in profiles:
         raise ManifestError(f'{path}: there is no profile "{profile}"{suggest(profile, profiles)}')
     return cluster_in(source, str(path), variables, profile)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.engine.engine import Engine
-from toolcrib.kinds.token_store import TOPIC, ClusterSetup, tokens_in
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.sections import Cluster
 
@@ -37,6 +36,8 @@ def cluster_runner(engine: Engine, settings: Cluster) -> "ClusterRunner":
 
 
 def share_tokens(engine: Engine, node: "ClusterRunner") -> None:
+    from toolcrib.kinds.token_store import ClusterSetup
+
     own = engine.registry.setup
     engine.registry.setup = ClusterSetup(**{one.name: getattr(own, one.name) for one in fields(own)}, tokens=node.notes)
 
@@ -55,6 +56,7 @@ async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
     """Copy the workspace's SQLite journal and refresh tokens to its cluster. Returns the file, and rows by table."""
     settings = settings_of(manifest, "Moving the journal")
     from toolcrib.journal.moving import move
+    from toolcrib.kinds.token_store import TOPIC, tokens_in
 
     source = manifest.path.parent / ".toolcrib" / "journal.db"
     tokens = [(TOPIC, name, token) for name, token in tokens_in(source.parent).items()]

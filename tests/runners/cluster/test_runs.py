@@ -9,6 +9,7 @@ import pytest
 import trustme
 
 from tests.needs import free_port
+from tests.runners.cluster.conftest import TOOLS
 from tests.servers.web import Reply, WebServer
 from toolcrib import Workspace
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
@@ -51,6 +52,20 @@ async def test_a_waiting_run_holds_no_worker_and_one_of_two_approvals_counts(clu
             assert (await one.call("send", {"to": "cy"})).status == "pending"
     assert [entry["to"] for entry in site.ledger] == ["ann", "bob"]
     assert not (site.folder / ".toolcrib/journal.db").exists()
+
+
+async def test_a_team_goes_on_after_a_childs_approval_and_no_secret_is_stored_for_a_worker(cluster, site, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "a-secret-token")
+    steps = call("helper", request="Tell Ann."), call("send", to="ann"), "Sent.", "All done."
+    with cluster.scripted(*steps, rest=f"{TOOLS}  - {{name: boss, tools: [helper]}}"), cluster.worker():
+        async with site.open() as crib:
+            heard = []
+            run = await crib.run("boss", "Go.", on_event=heard.append)
+            run = await crib.decide(run.pending[0].id, "approve", arguments={"to": "bob"}, on_event=heard.append)
+            assert (run.text, heard) == ("All done.", await crib.events(run.id))
+            refused = await crib.call("send", {"to": "a-secret-token"}, approved_by="pat")
+            assert "hold a secret" in refused.message
+    assert [entry["to"] for entry in site.ledger] == ["bob"]
 
 
 async def test_events_and_text_arrive_in_order(cluster, site):
