@@ -90,6 +90,12 @@ async def test_optional_arguments_that_nobody_gave_are_left_out():
     assert reply.calls == (call("refund", order="7", cents=500),)
 
 
+async def test_only_the_arguments_that_it_was_shown_can_be_written():
+    tool = replace(WEATHER, parameters=WEATHER.parameters | {"additionalProperties": True})
+    await ask(runtime := Runtime(call("weather", city="Oslo")), "Weather in Oslo", tool)
+    assert '"additionalProperties": true' not in runtime.asked[0][1]
+
+
 async def test_of_several_calls_the_invented_one_goes():
     real, invented = call("refund", order="7", cents=500), call("refund", order="88", cents=500)
     assert (await ask(Runtime(listed(real, invented, real)), "Refund 5 euros of order 7", REFUND)).calls == (real,)
@@ -158,11 +164,14 @@ def table(*rows):
     ("answer", "text"),
     [
         ("It is Café Aurora, with 1,234.57 in 2 orders.", "{answer}"),
+        ('"It is Café Aurora."', "It is Café Aurora."),
+        ("Sorry, I can't say.", "This is what came back:\n\n{table}"),
+        ('It is "CB".', "This is what came back:\n\n{table}"),
         ("The query worked.", "{answer}\n\n{table}"),
-        ("The buyer is 'Beatles'.", "I could not word an answer that the result supports. The result was:\n\n{table}"),
+        ("The buyer is 'Beatles'.", "This is what came back:\n\n{table}"),
         (
             "It is Café Aurora, with 1300.",
-            "I could not word an answer that the result supports. The result was:\n\n{table}",
+            "This is what came back:\n\n{table}",
         ),
     ],
 )
@@ -186,6 +195,16 @@ async def test_it_goes_on_to_another_tool_where_it_leans_that_way(leaning, goes_
     assert (bool(reply.calls), reply.text) == (goes_on, "" if goes_on else "It is Oslo.")
 
 
-async def test_a_query_that_just_worked_is_not_made_again():
-    reply = await complete(Runtime(call("db_query", sql="SELECT nope"), words="It is Oslo."), table(["Oslo", 1]))
-    assert (reply.calls, reply.text) == ((), "It is Oslo.")
+@pytest.mark.parametrize(
+    ("rows", "advice", "sql", "text"),
+    [
+        ([["x", 1]], "", "new", "That is 1."),
+        ([], "", "new", "I found nothing."),
+        ([], "It holds 'a'.", "new", ""),
+        ([], "It holds 'a'.", "nope", "I found nothing. It holds 'a'."),
+    ],
+)
+async def test_a_query_is_followed_by_another_only_where_it_found_nothing_and_was_told_why(rows, advice, sql, text):
+    request = after({"status": "ok", "message": advice, "data": {"columns": ["a", "b"], "rows": rows}})
+    reply = await complete(Runtime(call("db_query", sql=f"SELECT {sql}"), words="That is 1."), request)
+    assert (reply.text, bool(reply.calls)) == (text, not text)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.messages import Call, ToolSpec
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.models.modes.transcript import inert
 from toolcrib.models.schemas import for_decoding, for_reading
@@ -22,8 +22,8 @@ def described(tools: Sequence[ToolSpec]) -> list[str]:
     return [inert(spaced({"name": t.name, "description": t.description, **for_reading(t.parameters)})) for t in ordered]
 
 
-def responses(results: Sequence[Message]) -> str:
-    return "\n".join(f"<tool_response>{inert(result.text)}</tool_response>" for result in results)
+def responses(results: Iterable[str]) -> str:
+    return "\n".join(f"<tool_response>{inert(result)}</tool_response>" for result in results)
 
 
 def distinct(calls: Iterable[Call]) -> tuple[Call, ...]:
@@ -43,6 +43,9 @@ def shape(tool: ToolSpec) -> Json:
     # The name comes first, so that the tool is chosen before its arguments.
     if "decoding" not in tool.memo:
         arguments = for_decoding({"type": "object", "properties": {}, **tool.parameters})
+        if arguments.get("properties") and arguments.get("additionalProperties") is True:
+            # A function that takes `**kwargs` would be given arguments of the model's own invention.
+            arguments["additionalProperties"] = False
         tool.memo["decoding"] = object_of(name={"const": tool.name}, arguments=arguments)
     return tool.memo["decoding"]
 

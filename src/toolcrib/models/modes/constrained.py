@@ -154,4 +154,4 @@ def _turn(answer: str, message: Message) -> str:
 
 def _results(answer: str, results: Sequence[Message], question: str) -> str:
     template = prompt("after_error" if any_failed(results) else "after_results")
-    return template.format(results=responses(results), answer=answer, question=question)
+    return template.format(results=responses(result.text for result in results), answer=answer, question=question)

@@ -27,7 +27,7 @@ from toolcrib.models.modes.coaching import (
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.modes.provenance import Said, is_open_ended, traced
-from toolcrib.models.modes.reporting import checked, listing
+from toolcrib.models.modes.reporting import advice_on_nothing, briefly, checked, listing
 from toolcrib.models.modes.transcript import Style, inert, prompt, retell
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
@@ -88,16 +88,16 @@ class _Turn:
     async def _after_a_result(self) -> Reply:
         request = self.request
         steps = list(steps_that_worked(request.messages))
-        used = {name for step in steps for name, _ in step}
-        used |= request.coaching.keys() if used & request.coaching.keys() else set()
-        untried = any(tool.name not in used for tool in request.tools)
-        if untried and await self._leans(GOING_ON):
+        # Its examples would have it write query after query, each worse than the one that worked.
+        advised = len(steps) == 1 and advice_on_nothing(request.messages[-1])
+        done = all(tool.name in request.coaching for tool in request.tools) and not advised
+        if not done and await self._leans(GOING_ON):
             reply = await self._write(request.messages, request.tools, words=False)
             if not way_out(request, reply.calls):
                 return reply
         if self._checks and steps and len(steps[0]) == 1 and (text := listing(request.messages[-1])):
             return Reply(text)
-        return await self._write(request.messages, () if untried else request.tools, concluding=True)
+        return await self._write(request.messages, (), concluding=True)
 
     async def _reviewed(self, reply: Reply) -> Reply:
         """A coached call at its best. While faults are left, the model writes further drafts, by chance."""
@@ -206,7 +206,7 @@ def _style(after_results: str) -> Style:
 
     def results(messages: Sequence[Message], question: str) -> str:
         template = prompt("after_error" if any_failed(messages) else after_results)
-        return template.format(results=responses(messages), question=question)
+        return template.format(results=responses(map(briefly, messages)), question=question)
 
     return Style(lambda tools: prompt("embedded").format(tools=", ".join(described(tools))), turn, results)
 

@@ -6,11 +6,14 @@ from contextlib import suppress
 
 from toolcrib.core.messages import Message
 from toolcrib.core.values import Json, dump, parse
+from toolcrib.models.modes.call_lists import spaced
 from toolcrib.models.modes.transcript import prompt
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 # A capital inside a sentence.
 _NAME = re.compile(r"[a-z,;] ['\"]?([A-Z][\w-]{2,})")
+_QUOTED = re.compile(r"""(?<!\w)(["'])(\w[^"']*?)\.?\1(?!\w)""")
+_REFUSAL = re.compile(r"(?i)(I'm sorry|sorry|I can.?(no)?t|the (query|question) (cannot|lacks))")
 _SMALL_COUNT = 10
 _SHOWN_CHARS = 2000
 # Asked to retype more lines than these, a small model takes minutes, and drops or changes some.
@@ -26,20 +29,43 @@ def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
         # A small whole number may count or number the rows.
         if (places or float(number) > _SMALL_COUNT) and all(abs(f - float(number)) >= 10**-places for f in figures):
             return False
-    return all(name.casefold().rstrip("s") in known for name in _NAME.findall(answer))
+    names = [*_NAME.findall(answer), *(quoted for _, quoted in _QUOTED.findall(answer))]
+    return all(name.casefold().rstrip("s") in known for name in names)
+
+
+def briefly(result: Message) -> str:
+    """As a small model reads it best: a short table with each value beside its column's name."""
+    with suppress(ValueError, TypeError):
+        match parse(result.text):
+            case {"status": "ok", "data": {"columns": columns, "rows": rows}, **rest} if 0 < len(rows) <= _FEW_LINES:
+                records = [dict(zip(columns, row, strict=True)) for row in rows]
+                if len(set(columns)) == len(columns):
+                    return f"{spaced(records)} {rest.get('message', '')}".strip()
+    return result.text
+
+
+def advice_on_nothing(result: Message) -> str | None:
+    """What a tool says of a table with no rows. None for any other result."""
+    with suppress(ValueError):
+        match parse(result.text):
+            case {"data": {"rows": []}, **rest}:
+                return str(rest.get("message", ""))
+    return None
 
 
 def listing(result: Message) -> str:
-    """A result of many rows or lines, laid out for a person. Empty for any other."""
+    """A result of many rows or lines, or of none, laid out for a person. Empty for any other."""
+    if (advice := advice_on_nothing(result)) is not None:
+        return prompt("nothing").format(advice=advice).strip()
     text, lines = _laid_out(result)
     return text if lines > _FEW_LINES else ""
 
 
 def checked(answer: str, messages: Sequence[Message]) -> str:
     """`messages` end with the result."""
-    result = messages[-1]
+    result, answer = messages[-1], re.sub(r'\A"([^"]*)"\Z', r"\1", answer)
     text, lines = _laid_out(result)
-    if not is_grounded(answer, messages):
+    if not is_grounded(answer, messages) or (lines and _REFUSAL.match(answer) and not _REFUSAL.match(text)):
         shown = text or (result.text if len(result.text) <= _SHOWN_CHARS else "too long to repeat.")
         return prompt("ungrounded").format(result=shown)
     # "The file was read" tells the user nothing.
@@ -56,8 +82,6 @@ def _laid_out(result: Message) -> tuple[str, int]:
     with suppress(ValueError):
         whole = parse(result.text)
         match whole.get("data"):
-            case {"rows": []}:
-                return f"No rows. {whole.get('message', '')}".strip(), 0
             case {"columns": list(columns), "rows": list(rows)} if all(isinstance(r, list) for r in rows):
                 return f"{_table(columns, rows)}\n\n{whole.get('message', '')}".strip(), len(rows)
             case str(text) | {"stdout": str(text)} | {"answer": str(text)}:

@@ -25,17 +25,18 @@ def neighbours(tree: exp.Expr, question: Question, schema: Schema, dialect: str)
 
 
 def _with_values_at_home(tree: exp.Expr, question: Question, schema: Schema, dialect: str) -> Iterator[exp.Expr]:
-    """A value that the question names is compared with a column that holds it."""
+    """A value that the question names is compared with a column that holds it, in the stored spelling."""
     for position, test in enumerate(tree.find_all(exp.EQ, exp.NEQ)):
         if not (isinstance(test.left, exp.Column) and test.right.is_string):
             continue
         places = [place for one in question.values for place in one if plain(place.stored) == plain(test.right.name)]
-        if home(test.left, schema) in [(place.table, place.column) for place in places]:
-            continue
-        for place in places[:3]:
+        here = [place for place in places if (place.table, place.column) == home(test.left, schema)]
+        # Of two stored spellings, neither is the whole answer.
+        for place in (here if len(here) == 1 else ()) if here else places[:3]:
             copy = tree.copy()
             moved = list(copy.find_all(exp.EQ, exp.NEQ))[position]
-            moved.set("this", exp.to_column(f"{place.table.sql}.{place.column.sql}", dialect=dialect))
+            if not here:
+                moved.set("this", exp.to_column(f"{place.table.sql}.{place.column.sql}", dialect=dialect))
             moved.set("expression", exp.Literal.string(place.stored))
             yield copy
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from toolcrib.kinds.sql.coach.question import Question, name_stems, own_stems, schema_stems
-from toolcrib.kinds.sql.coach.values import Sample, plain
+from toolcrib.kinds.sql.coach.values import Place, Sample, plain
 from toolcrib.kinds.sql.mending import sources
 from toolcrib.kinds.sql.rejoining import home, mismatched_keys, own_columns
 from toolcrib.kinds.sql.schema import Schema, Table
@@ -99,8 +99,11 @@ def _in_values(tree: exp.Expr, question: Question, schema: Schema, sample: Sampl
         elif text not in question.known and not re.match(r"\d{4} \d\d", text):
             # The question may have another word for it: "unpaid" for 'open'.
             yield "unsaid" if found in homes else "invented"
-        elif homes and found and isinstance(test, exp.EQ | exp.NEQ | exp.In) and found not in homes:
-            yield "misplaced"
+        elif homes and found and isinstance(test, exp.EQ | exp.NEQ | exp.In):
+            if found not in homes:
+                yield "misplaced"
+            elif Place(*found, literal.name) not in sample[text]:
+                yield "misspelt"
 
 
 def _in_words(tree: exp.Expr, question: Question, schema: Schema) -> Iterator[str]:
@@ -152,6 +155,7 @@ def _in_operations(tree: exp.Expr, question: Question, cues: frozenset[str]) -> 
         "average": has(exp.Avg),
         "negation": has(exp.NEQ, exp.Except) or any(not isinstance(n.this, exp.Is) for n in tree.find_all(exp.Not)),
         "comparison": has(*_INEQUALITIES),
+        "either": any(len({column.name for column in one.find_all(exp.Column)}) > 1 for one in tree.find_all(exp.Or)),
         "extreme": has(exp.Min, exp.Max) or (has(exp.Limit) and not question.known_numbers),
     }
     yield from (f"stray {cue}" for cue, present in unwanted.items() if present and cue not in cues)
