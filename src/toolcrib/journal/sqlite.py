@@ -39,6 +39,7 @@ class SQLite:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._gathered: list[_Job] = []
         self._thread: threading.Thread | None = None
         self._connection: sqlite3.Connection | None = None
         self._syncing = False
@@ -73,15 +74,25 @@ class SQLite:
             self._thread = threading.Thread(target=self._serve, args=(loop,), name="toolcrib-journal", daemon=True)
             self._thread.start()
         future: asyncio.Future[T] = loop.create_future()
-        self._jobs.put(_Job(work, access, future))
+        if not self._gathered:
+            # Waking the thread for each job would have it fight the loop for the GIL, and commit in smaller groups.
+            loop.call_soon(self._hand_over)
+        self._gathered.append(_Job(work, access, future))
         return future
+
+    def _hand_over(self) -> None:
+        jobs, self._gathered = self._gathered, []
+        for job in jobs:
+            self._jobs.put(job)
 
     async def aclose(self) -> None:
         if thread := self._thread:
+            self._hand_over()
             self._jobs.put(None)
             await asyncio.to_thread(thread.join)
             self._thread = None
         # A job that came in behind the stop marker would otherwise never be answered.
+        self._hand_over()
         while not self._jobs.empty():
             if (late := self._jobs.get()) and not late.future.done():
                 late.future.set_exception(ToolcribError("The workspace has been closed."))
