@@ -141,6 +141,7 @@ def test_text_that_looks_like_something_else_stays_as_typed(site, text):
         ("function: sample.send", "kind: sqll", ':16: tool "send": unknown kind "sqll"; did you mean "sql"?'),
         ("function: sample.send", "kind: sql", ':15: tool "send" needs "url"'),
         ("name: send", "name: add", ':15: a second tool "add"; the first is on line 9'),
+        ("name: send", "name: search_tools", ':15: "search_tools" is a built-in tool; choose another name'),
         ("name: send", "nmae: send", ':15: this tool needs a "name"; did you mean "name" for "nmae"?'),
         ("name: clerk", "name: add", ':19: the name "add" is taken by the tool'),
         ("[add, send]", "[add, sned]", ':20: unknown tool "sned" in agent "clerk"; did you mean "send"?'),

@@ -159,7 +159,7 @@ class RunState:
         if kind == "call.started":
             if step.started is None and "signature" in data:
                 self.root.writes[data["signature"]] += 1
-            step.started = data
+            step.started, step.decided_by = data, step.decided_by or data.get("by")
         elif kind == "call.pending":
             step.pending, step.binding, step.approved = Pending(**data["pending"]), data["binding"], ""
             step.signature = data["signature"]

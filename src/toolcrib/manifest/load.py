@@ -21,6 +21,7 @@ from toolcrib.manifest.validation import validate
 
 IMPLIED_KINDS = {"class_path": "python", "function": "python", "preset": "preset"}
 _MAX_PROBLEMS = 20
+_BUILT_IN = ("search_tools", "read_result")
 
 
 def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: str | None = None) -> Manifest:
@@ -134,6 +135,8 @@ class _Reader:
                 near = next((key for key in item if suggest(key, ["name"]).endswith("?")), None)
                 advice = f'; did you mean "name" for "{near}"?' if near else '. Check for a stray "-".'
                 self.problems.append(f'{self.label}:{item.line}: this {what} needs a "name"{advice}')
+            elif name in _BUILT_IN:
+                self.problems.append(f'{self.label}:{item.line}: "{name}" is a built-in tool; choose another name.')
             elif (name := str(name)) in entries:
                 first = entries.lines[name]
                 self.problems.append(

@@ -78,10 +78,7 @@ class Workspace(Records):
             await Pipeline(recorder, self.manifest).run(run, step, action)
             return call_record(run, step)
         run = await self._runner.start(recorder, run, alone=session is None, by=approved_by or None)
-        step = run.steps[step.key]
-        # A run that a worker has driven is read back, and then only the start of the call names who approved it.
-        step.decided_by = step.decided_by or (step.started or {}).get("by")
-        return call_record(run, step)
+        return call_record(run, run.steps[step.key])
 
     # Runs
 
