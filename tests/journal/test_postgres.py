@@ -97,6 +97,28 @@ async def test_a_session_is_not_deleted_under_a_run_nor_a_deleted_run_added_to(j
         await journal.append([waiting("r", 3)])
 
 
+async def test_a_write_is_stored_though_its_caller_left_while_it_queued(journal):
+    await journal.key()
+    for work in (journal.database.read("SELECT pg_sleep(0.2)"), journal.append([started("r")])):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(work, 0.01)
+    assert await journal.holds(started("r"))
+
+
+async def test_a_session_that_gains_an_event_while_it_is_deleted_is_kept(journal):
+    await journal.append([started("r"), waiting("r", 2)])
+    async with journal.database.connection() as other:
+        async with other.transaction():
+            await other.execute("LOCK TABLE messages")
+            deleting = asyncio.create_task(journal.delete_session("s"))
+            while not await journal.database.read("SELECT 1 FROM pg_locks WHERE NOT granted"):
+                await asyncio.sleep(0.01)
+            await journal.append([finished("r", 3, None)])
+        with pytest.raises(Conflict, match="try again"):
+            await deleting
+    assert len(await journal.events("r")) == 3
+
+
 async def test_a_journal_from_a_later_version_is_refused(journal, journal_url):
     await journal.database.write([("INSERT INTO format VALUES (999)", ())])
     with pytest.raises(ToolcribError, match=r"format 999.*Upgrade"):
@@ -107,6 +129,7 @@ async def test_errors_name_the_cause_and_never_the_password(journal_server):
     for place, words in (
         (f"127.0.0.1:{journal_server.port}/postgres", "password authentication failed"),
         (f"127.0.0.1:{free_port()}/x", "cannot be reached: Connection refused"),
+        ("a..b/x", "not a valid name"),
         ("[::1/x", "is not like postgresql://"),
     ):
         with pytest.raises(ToolcribError, match=words) as raised:

@@ -34,10 +34,12 @@ async def move(path: Path, url: str, notes: Sequence[tuple[str, str, str]] = ())
                 source.execute("DROP TRIGGER IF EXISTS moved")
                 source.execute(_FENCE.format(now=time.time()))
                 async with target.transaction():
+                    await target.execute("SET CONSTRAINTS ALL IMMEDIATE")
                     await _require_empty(target)
                     counts = {table: await _copy(source, target, table) for table in TABLES}
                     await target.cursor().executemany("INSERT INTO notes VALUES (%s, %s, %s)", notes)
-                source.execute("COMMIT")
+                    # First, so that a crash between the two commits leaves a move to repeat and not two live journals.
+                    source.execute("COMMIT")
     except sqlite3.Error as error:
         raise ToolcribError(f"The journal {path} cannot be used: {error}.") from None
     return counts | {"notes": counts["notes"] + len(notes)}

@@ -80,10 +80,7 @@ class Postgres:
             raise self._explain(error) from None
 
     async def _send(self, statements: Sequence[Statement]) -> list[Any]:
-        # Whoever gave up waiting for a write expects what it does next to come after it.
-        if self._abandoned:
-            await asyncio.wait(self._abandoned)
-        task = asyncio.create_task(self._insist(statements))
+        task = asyncio.create_task(self._insist(statements, list(self._abandoned)))
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
@@ -96,9 +93,12 @@ class Postgres:
         if not task.cancelled():
             task.exception()
 
-    async def _insist(self, statements: Sequence[Statement]) -> list[Any]:
+    async def _insist(self, statements: Sequence[Statement], after: list[asyncio.Task[Any]]) -> list[Any]:
         """Ride out a restart or a failover. A database that has never answered gets one try."""
         deadline, again = time.monotonic() + _PATIENCE_SECONDS, False
+        # Whoever gave up waiting for a write expects what it does next to come after it.
+        if after:
+            await asyncio.wait(after)
         while True:
             try:
                 return await self._attempt(statements)
@@ -127,7 +127,10 @@ class Postgres:
                     self._idle.append(connection)
 
     async def _connect(self) -> AsyncConnection[Any]:
-        connection = await AsyncConnection.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        try:
+            connection = await AsyncConnection.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        except UnicodeError:
+            raise UsageError("The host in the journal's URL is not a valid name. Check cluster.journal.") from None
         try:
             await connection.execute(_SESSION)
             if not self._migrated:

@@ -187,7 +187,8 @@ class Journal:
         statements: list[Statement] = [(text, (session_id,)) for text in texts]
         try:
             await self.database.write(statements, durable=True)
-        except Refused:
+        except (Refused, Taken):
+            # Taken is an event that another node added between the statements.
             raise in_progress(session_id) from None
 
     async def scrub(self) -> None:
