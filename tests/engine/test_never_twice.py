@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from toolcrib.core.errors import UsageError
@@ -116,3 +118,18 @@ async def test_a_resumed_run_does_not_repeat_what_its_session_has_done_meanwhile
         await crib.run("clerk", "Send it.", session="s")
         assert (await crib.resume("first")).status == "waiting"
     assert len(site.ledger) == 1
+
+
+@pytest.mark.parametrize("direct", [True, False], ids=["a direct call", "an agent"])
+async def test_an_interrupted_idempotent_write_whose_tool_has_gone_goes_to_a_person(site, direct):
+    site.write(MANIFEST.replace("timeout: 0.5", "idempotent: true"))
+    async with site.open(ScriptedModel(call("hang", to="ana"))) as crib:
+        work = crib.call("hang", {"to": "ana"}, run_id="r") if direct else crib.run("clerk", "Go.", run_id="r")
+        going = asyncio.create_task(work)
+        while not site.ledger:
+            await asyncio.sleep(0.01)
+    await asyncio.wait([going])
+    (site.folder / "release").touch()
+    site.write(MANIFEST.replace("name: hang", "name: other").replace(" hang,", ""))
+    async with site.open(ScriptedModel()) as crib:
+        assert [item.reason for item in (await crib.resume("r")).pending] == ["unknown_outcome"]

@@ -112,12 +112,12 @@ class Engine:
         """A tool that was called directly: a run of one step and no model."""
         (step,) = run.steps.values()
         if run.options.get("redacted") and not (step.unredacted or step.result or step.pending):
-            pipeline.finish(run, step, Result.error(SECRET_IN_ARGUMENTS))
+            pipeline.refuse(run, step, Result.error(SECRET_IN_ARGUMENTS))
         if not (step.result or step.pending):
             try:
                 action = await self.registry.action(step.tool)
             except ToolcribError as error:
-                pipeline.finish(run, step, Result.error(str(error)))
+                pipeline.refuse(run, step, Result.error(str(error)))
             else:
                 await pipeline.run(run, step, action, by=by)
         if step.result is None:

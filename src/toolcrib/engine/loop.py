@@ -110,9 +110,9 @@ class AgentLoop:
             pipeline.finish(run, step, Result.error(step.call.problem))
         elif member is None:
             choices = suggest(step.call.name, self.talk.agent.addresses)
-            pipeline.finish(run, step, Result.error(f'There is no tool "{step.call.name}"{choices}'))
+            pipeline.refuse(run, step, Result.error(f'There is no tool "{step.call.name}"{choices}'))
         elif self.talk.block and (classes := self._blocked(step)):
-            pipeline.finish(run, step, Result("denied", f"This agent does not handle these identifiers: {classes}."))
+            pipeline.refuse(run, step, Result("denied", f"This agent does not handle these identifiers: {classes}."))
         elif self.budget.seconds_left() <= 0 and not (step.started or step.approved):
             pipeline.finish(run, step, Result.error("It was not started, because the run's time is up."))
         elif isinstance(member, Agent):

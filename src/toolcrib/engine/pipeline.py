@@ -21,6 +21,7 @@ from toolcrib.engine.recorder import Recorder, new_id
 from toolcrib.engine.registry import Action
 from toolcrib.engine.repeats import digest, is_repeat, signature
 from toolcrib.engine.state import RunState, Step
+from toolcrib.journal.database import Unreachable
 from toolcrib.manifest import Manifest
 
 _REPEAT = "This repeats a write that has already been started or asked for."
@@ -58,10 +59,10 @@ class Pipeline:
         context = call_context(run, step, action, seconds_left)
         plan = await self._plan(run, step, action, context)
         repeatable = step.started is None or (step.started["repeatable"] and action.repeatable)
-        if not repeatable or (step.begun_write and isinstance(plan, Result)):
+        if not repeatable:
             hold_interrupted(self.recorder, run, step)
         elif isinstance(plan, Result):
-            self.finish(run, step, plan)
+            self.refuse(run, step, plan)
         elif plan.question and by is None and step.unredacted:
             self.finish(run, step, Result.error(SECRET_IN_ARGUMENTS))
         elif plan.question and by is None:
@@ -88,6 +89,9 @@ class Pipeline:
             if tool.effect == "read" and not (question or step.approved or only_show):
                 return _JUST_RUN
             proposal = await self.propose(action, arguments, context)
+        except Unreachable:
+            # The journal's outage is no fault of the call, which is planned again when the run goes on.
+            raise
         except Exception as error:
             return Result.error(failure(tool, error).message)
         if only_show:
@@ -148,6 +152,13 @@ class Pipeline:
             hold(self.recorder, run, step, "unknown_outcome", message, proposal, **more)
         else:
             self.finish(run, step, Result.error(result.message, result.data), **more)
+
+    def refuse(self, run: RunState, step: Step, result: Result) -> None:
+        """End a call that cannot be made. If an earlier attempt at a write may have worked, a person has to say."""
+        if step.begun_write:
+            hold_interrupted(self.recorder, run, step)
+        else:
+            self.finish(run, step, result)
 
     def finish(self, run: RunState, step: Step, result: Result, **more: object) -> None:
         try:
