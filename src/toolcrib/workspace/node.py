@@ -1,5 +1,6 @@
 """A workspace as one node of many. Nothing of the `cluster` extra is imported until it is asked for."""
 
+from contextlib import aclosing
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,8 +8,12 @@ from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.engine.engine import Engine
+from toolcrib.engine.model_pool import ModelPool
+from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.sections import Cluster
+from toolcrib.runners.in_process import InProcessRunner
+from toolcrib.runners.session_locks import SessionLocks
 
 if TYPE_CHECKING:
     from toolcrib.runners.cluster.runner import ClusterRunner
@@ -59,5 +64,9 @@ async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
     from toolcrib.kinds.token_store import TOPIC, tokens_in
 
     source = manifest.path.parent / ".toolcrib" / "journal.db"
+    # Listing runs does this first, and could no longer do it once they are read-only.
+    async with aclosing(Journal(source)) as old:
+        engine = Engine(manifest, ModelPool(manifest, {}), old)
+        await InProcessRunner(engine, SessionLocks(source.with_name("locks"))).settle()
     tokens = [(TOPIC, name, token) for name, token in tokens_in(source.parent).items()]
     return source, await move(source, settings.journal, tokens)

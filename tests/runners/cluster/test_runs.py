@@ -15,7 +15,11 @@ from toolcrib import Workspace
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
 from toolcrib.core.events import Event
 from toolcrib.journal import Journal
+from toolcrib.journal.database import Unreachable
+from toolcrib.runners.cluster.worker import Worker
+from toolcrib.runners.cluster.workflow import Ticket
 from toolcrib.testing import ScriptedModel, ScriptedServer, call
+from toolcrib.workspace.node import move_journal
 
 PHONE = "447700900123"
 
@@ -163,6 +167,28 @@ async def test_a_run_that_no_worker_can_drive_fails_with_the_reason_kept_from_te
     assert b"handed the run back" in raw and PHONE.encode() not in raw
 
 
+async def test_only_errors_count_against_a_run(cluster):
+    attempts, stop = [], asyncio.Event()
+    errors = [UsageError("An older manifest."), Unreachable("An outage.")]
+
+    async def advance(_, attempt):
+        attempts.append(attempt)
+        if errors:
+            raise errors.pop(0)
+        stop.set()
+
+    async with cluster.write().open() as crib, asyncio.timeout(30):
+        await crib.cluster.temporal.wake("s", Ticket(1))
+        await Worker(advance, 1).run(crib.cluster.temporal, stop, lambda: asyncio.sleep(0))
+    assert attempts == [1, 2, 2]
+
+
+async def test_an_outage_of_the_journal_is_not_taken_for_a_fault_of_the_call(cluster):
+    async with cluster.write(journal=f"postgresql://127.0.0.1:{free_port()}/x").open() as crib:
+        with pytest.raises(Unreachable):
+            await crib.call("send", {"to": "ann"}, dry_run=True)
+
+
 async def test_workers_share_a_rotating_refresh_token(cluster, site):
     def rotate(request):
         return Reply(200, {"access_token": "access", "refresh_token": request.form["refresh_token"] + "+"}, delay=0.1)
@@ -250,3 +276,15 @@ def test_a_run_that_waits_on_one_machine_is_approved_in_the_cluster(cluster, sit
         with cluster.worker():
             done = site.cli("approve", item.id)
     assert (done.returncode, done.stdout.splitlines()[0], len(site.ledger)) == (0, "Sent.", 1)
+
+
+async def test_a_write_that_was_cut_off_before_a_move_is_listed_in_both_journals(cluster, site):
+    async with cluster.write(journal="", temporal="").open() as crib:
+        going = asyncio.create_task(crib.call("hang", {"to": "ann"}))
+        await until(lambda: site.ledger)
+    await asyncio.wait([going])
+    (site.folder / "release").touch()
+    await move_journal(cluster.write().open().manifest)
+    for settings in ({}, {"journal": "", "temporal": ""}):
+        async with cluster.write(**settings).open() as crib:
+            assert [item.reason for item in await crib.pending()] == ["unknown_outcome"]

@@ -72,7 +72,7 @@ class ClusterRunner:
     ) -> RunState:
         await self.temporal.client()
         if first is None:
-            return await self._see_through(recorder, await self._load(run_id), streaming)
+            return await self._see_through(recorder, await self.engine.stored(run_id), streaming)
 
         async def decide(recorder: Recorder, run: RunState) -> None:
             await first(recorder, run)
@@ -85,13 +85,13 @@ class ClusterRunner:
 
     async def cancel(self, run_id: str, session_id: str, by: str) -> RunState:
         await self._journal.request_cancel(run_id)
-        if (await self._load(run_id)).turns:
+        if (await self.engine.stored(run_id)).turns:
             # Its worker sees the request and stops its calls. One that is dead or paused is fenced off below.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CANCEL_SECONDS):
                     await self.follow(run_id, lambda _: None)
         while True:
-            recorder, run = self._announcing(self.engine.recorder(), run_id), await self._load(run_id)
+            recorder, run = self._announcing(self.engine.recorder(), run_id), await self.engine.stored(run_id)
             decisions.cancel(recorder, run, by)
             with suppress(Conflict):
                 await recorder.commit()
@@ -168,6 +168,3 @@ class ClusterRunner:
 
     def _announcing(self, recorder: Recorder, run_id: str) -> Recorder:
         return recorder.fresh(announcer(self.news, run_id))
-
-    async def _load(self, run_id: str) -> RunState:
-        return await self.engine.stored(run_id)

@@ -24,7 +24,7 @@ _SECONDS = 10
 
 class Temporal:
     def __init__(self, settings: Cluster, folder: Path, journal: Journal) -> None:
-        self._settings = settings
+        self.settings = settings
         self._folder = folder
         self._journal = journal
         self._client: Client | None = None
@@ -45,7 +45,7 @@ class Temporal:
         return await self._disguised("session", session_id)
 
     async def wake(self, session_id: str, ticket: Ticket) -> None:
-        takeover = self._settings.takeover_seconds
+        takeover = self.settings.takeover_seconds
         try:
             await (await self.client()).start_workflow(
                 Session.run,
@@ -66,7 +66,7 @@ class Temporal:
         return f"toolcrib-{kind}-{digest.hex()[:32]}"
 
     async def _connect(self) -> Client:
-        settings = self._settings
+        settings = self.settings
         namespace = settings.namespace or "default"
         try:
             async with asyncio.timeout(_SECONDS):
@@ -90,7 +90,7 @@ class Temporal:
         return client
 
     def _tls(self) -> TLSConfig | bool:
-        settings = self._settings
+        settings = self.settings
         names = (settings.ca_file, settings.certificate_file, settings.key_file)
         try:
             authority, certificate, key = ((self._folder / name).read_bytes() if name else None for name in names)
@@ -101,10 +101,10 @@ class Temporal:
         return bool(settings.api_key) if settings.tls is None else settings.tls
 
     def _unreachable(self, why: str) -> Unreachable:
-        if self._settings.api_key:
-            why = why.replace(self._settings.api_key, "[secret]")
+        if self.settings.api_key:
+            why = why.replace(self.settings.api_key, "[secret]")
         return Unreachable(
-            f"Temporal at {self._settings.temporal} cannot be reached: {why.rstrip('.')}. "
+            f"Temporal at {self.settings.temporal} cannot be reached: {why.rstrip('.')}. "
             "Check cluster.temporal, its TLS settings and key, and that the server is running."
         )
 

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Sequence
 
-from toolcrib.core.errors import Conflict, ToolcribError
+from toolcrib.core.errors import ToolcribError
 from toolcrib.core.events import Event
 from toolcrib.engine import decisions
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
-from toolcrib.journal.database import Unreachable
 from toolcrib.journal.tickets import running_at
 from toolcrib.runners.cluster.relay import announcer
 from toolcrib.runners.cluster.runner import ClusterRunner
+from toolcrib.runners.cluster.worker import PASSING
 from toolcrib.runners.cluster.workflow import Ticket
 from toolcrib.runners.in_process import InProcessRunner
 
@@ -39,7 +39,7 @@ async def take_turn(node: ClusterRunner, here: InProcessRunner, ticket: Ticket, 
         by = None if any(step.approved for step in run.steps.values()) else events[0].data.get("approved_by")
         try:
             await here.go_on(recorder, run, streaming=ticket.streaming, by=by, alone=alone)
-        except (Conflict, Unreachable):
+        except PASSING:
             raise
         except Exception as error:
             # While a new manifest is being rolled out, another worker may well be able to.

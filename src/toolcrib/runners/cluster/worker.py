@@ -12,14 +12,17 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
-from toolcrib.core.errors import ToolcribError
+from toolcrib.core.errors import Conflict, ToolcribError
+from toolcrib.journal.database import Unreachable
 from toolcrib.journal.tickets import overdue
 from toolcrib.runners.cluster.runner import ClusterRunner
 from toolcrib.runners.cluster.temporal import Temporal
 from toolcrib.runners.cluster.workflow import ADVANCE, Session, Ticket
 
 Advance = Callable[[Ticket, int], Coroutine[Any, Any, None]]
-"""Gets the ticket, and the number of the attempt."""
+"""Gets the ticket, and the number of the attempt. One that was cut short or met a PASSING error does not count."""
+
+PASSING = (Conflict, Unreachable)
 
 _BEATS_A_TIMEOUT = 5
 _log = logging.getLogger("toolcrib")
@@ -45,6 +48,8 @@ class Worker:
             # Histories are short, and a cached workflow would tie its session to a worker that may die.
             max_cached_workflows=0,
             max_concurrent_activities=self._max_runs,
+            # By default beats are held back for 80% of the timeout, and a short pause costs a worker its runs.
+            max_heartbeat_throttle_interval=timedelta(seconds=temporal.settings.takeover_seconds / _BEATS_A_TIMEOUT),
             graceful_shutdown_timeout=timedelta(days=1),
         )
         polling, told = asyncio.create_task(poller.run()), asyncio.create_task(stop.wait())
@@ -67,17 +72,23 @@ class Worker:
             raise ApplicationError("The worker handed the run back.", category=ApplicationErrorCategory.BENIGN)
 
     async def _take(self, ticket: Ticket, info: activity.Info) -> bool:
-        self._turns.add(turn := asyncio.create_task(self._advance(ticket, info.attempt)))
+        # Temporal's own count includes every deployment and outage that the run has been through.
+        (attempt,) = info.heartbeat_details or [1]
+        self._turns.add(turn := asyncio.create_task(self._advance(ticket, attempt)))
         turn.add_done_callback(self._ended)
         pause = (info.heartbeat_timeout or timedelta(seconds=1)).total_seconds() / _BEATS_A_TIMEOUT
         try:
             while not (await asyncio.wait([turn], timeout=pause))[0]:
-                activity.heartbeat()
+                activity.heartbeat(attempt)
         except asyncio.CancelledError:
             # Temporal cancels an attempt that it has given to another worker.
             turn.cancel()
             return False
-        return not turn.cancelled() and turn.exception() is None
+        if turn.cancelled():
+            return False
+        if (error := turn.exception()) and not isinstance(error, PASSING):
+            activity.heartbeat(attempt + 1)
+        return error is None
 
     def _ended(self, turn: asyncio.Task[None]) -> None:
         self._turns.discard(turn)
