@@ -5,7 +5,7 @@ This goes further than mending: it may change how many rows there are, so it is 
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, product
+from itertools import islice, permutations, product
 
 import sqlglot
 from sqlglot import exp
@@ -42,7 +42,7 @@ def home(column: exp.Column, schema: Schema) -> Home | None:
             if table and column.table.lower() in ("", alias) and (match := table.column(column.name))
         ]
         if found:
-            return found[0] if len(found) == 1 else None
+            return found[0] if len(found) == 1 or column.name.lower() in _shared(select) else None
         select = select.parent_select
     return None
 
@@ -53,7 +53,7 @@ def mismatched_keys(select: exp.Select, schema: Schema) -> bool:
         for test in join.find_all(exp.EQ):
             ends = [home(side, schema) for side in (test.left, test.right) if isinstance(side, exp.Column)]
             things = [thing for end in ends if end and (thing := _identifies(*end))]
-            if len(things) == 2 and things[0] != things[1] and not _linked(ends):
+            if len(things) == 2 and things[0] != things[1] and not (_linked(ends) or _named_for(ends)):
                 return True
     return False
 
@@ -110,6 +110,32 @@ def _linked(ends: list[Home | None]) -> bool:
     )
 
 
+def _named_for(ends: list[Home | None]) -> bool:
+    """As `profiles.user_id` is for `users`, though no foreign key says so."""
+    return any(
+        same_words(column.name.lower().removesuffix("id"), other.name) and other.primary_key == (key.sql,)
+        for (_, column), (other, key) in permutations(filter(None, ends), 2)
+    )
+
+
+def _shared(select: exp.Select) -> set[str]:
+    """The names after USING."""
+    return {name.name.lower() for join in select.args.get("joins") or () for name in join.args.get("using") or ()}
+
+
+def _matches_by_value(select: exp.Select, tables: list[Table], schema: Schema) -> bool:
+    """Whether it joins on a column that is no key, as in "the same city"."""
+    names = _shared(select)
+    for test in (test for join in select.args.get("joins") or () for test in join.find_all(exp.Predicate)):
+        sides = [side for side in test.find_all(exp.Column) if home(side, schema)]
+        if len(sides) > 1 and not isinstance(test, exp.EQ):
+            return True
+        if len(sides) > 1 and sides[0].name.lower() == sides[1].name.lower():
+            names.add(sides[0].name.lower())
+    columns = [[(table, column) for table in tables if (column := table.column(name))] for name in names]
+    return any(len(found) > 1 and not any(_identifies(*one) for one in found) for found in columns)
+
+
 def _used(select: exp.Select) -> list[exp.Column]:
     return [column for column in own_columns(select) if column.find_ancestor(exp.Join, exp.Select) is select]
 
@@ -121,9 +147,12 @@ def _readings(select: exp.Select, schema: Schema) -> Iterator[tuple[list[Home], 
     # An outer join, a table read twice, and a filter within a join all say something that would be lost.
     if not tables or len({table.sql for table in tables}) <= len(joins) or any(join.side for join in joins):
         return
-    if any(join.find(exp.Literal, exp.Or, exp.Select) for join in joins):
+    if any(join.find(exp.Literal, exp.Or, exp.Select) for join in joins) or _matches_by_value(select, tables, schema):
         return
     columns = _used(select)
+    # So does a column of the enclosing query, which would become one of its own.
+    if any(column.table and column.table.lower() not in written and home(column, schema) for column in columns):
+        return
     names = list(dict.fromkeys((column.table.lower(), column.name.lower()) for column in columns))
     for picked in product(*(_homes(qualifier, name, written, schema) for qualifier, name in names)):
         homes = [picked[names.index((column.table.lower(), column.name.lower()))] for column in columns]

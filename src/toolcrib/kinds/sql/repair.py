@@ -24,7 +24,7 @@ async def run_mended(database: Database, sql: str, run: Callable[["Statement"], 
     try:
         result = await run(statement)
     except UnknownName as unknown:
-        if not database.config.mend:
+        if not _may_mend(database):
             raise
         schema, text = await database.schema(), statement.text
         if not (mended := await in_thread(lambda: mend(text, schema, database.address.dialect))):
@@ -42,7 +42,7 @@ async def run_mended(database: Database, sql: str, run: Callable[["Statement"], 
         with suppress(ToolError):
             finding = await _look_again(database, statement.text)
             advice = finding.advice
-            if finding.mended and database.config.mend:
+            if finding.mended and _may_mend(database):
                 second = await database.check(finding.mended)
                 statement, result = second, await run(second)
                 notices += finding.changes
@@ -50,6 +50,13 @@ async def run_mended(database: Database, sql: str, run: Callable[["Statement"], 
                 advice.append(f"With the stored spelling it would be: {finding.mended}")
     data = {"sql": statement.text, **result.data} if notices else result.data
     return Result.ok(data, " ".join(filter(None, [*notices, result.message, *advice])))
+
+
+def _may_mend(database: Database) -> bool:
+    """Approval rules have judged the text as it was written, and a mended one could be what they forbid."""
+    config = database.config
+    settings = [config, *filter(None, map(config.per_action.get, ("query", "export")))]
+    return config.mend and not any(rule.when for one in settings if isinstance(one.approval, list) for rule in one.approval)
 
 
 async def _proposal(database: Database, sql: str) -> str:

@@ -77,7 +77,7 @@ def coached_failures(request: Request) -> list[ToolSpec]:
 def fresh_start(messages: Sequence[Message]) -> Sequence[Message]:
     """The history with its closing failures reduced to a note. A small model would copy the call that it can see."""
     before, _ = last_failures(messages)
-    with suppress(ValueError, KeyError):
+    with suppress(ValueError, LookupError):
         if before[-1].role == "user":
             note = parse(messages[-1].text)["message"].splitlines()[-1]
             return [*before[:-1], Message("user", prompt("retry").format(question=before[-1].text, errors=note))]

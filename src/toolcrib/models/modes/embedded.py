@@ -124,14 +124,15 @@ class _Turn:
 
     async def _supported(self, reply: Reply) -> Reply:
         """The calls whose arguments the conversation supplies. With none, it asks for them, or says that it cannot."""
-        tools, said = {tool.name: tool for tool in self.request.tools}, Said.of(self.request.messages)
+        tools, said = {tool.name: tool for tool in self.request.tools}, Said.of(self.request.messages, reply.calls)
         if any(call.problem for call in reply.calls):
             return reply
-        derivable = said.leaves_a_number(reply.calls)
-        found = [traced(call, tools[call.name], said, derivable=derivable) for call in reply.calls]
+        found = [traced(call, tools[call.name], said) for call in reply.calls]
         possible = [(call, doubts) for call, doubts in found if "invented" not in doubts.values()]
         first_step = self.request.messages[-1].role == "user"
-        if any(not doubts for _, doubts in possible) or (possible and (not first_step or await self._leans(CERTAIN))):
+        # To ask a second time for what the user has put in other words would get the same answer.
+        settled = said.was_asked or not first_step or any(not doubts for _, doubts in possible)
+        if possible and (settled or await self._leans(CERTAIN)):
             return replace(reply, calls=distinct(call for call, _ in possible))
         if self.request.answer_schema or not (first_step and await self._leans(SURE)):
             return await self._write(self.request.messages, (), concluding=True)

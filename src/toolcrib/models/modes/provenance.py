@@ -1,12 +1,15 @@
 """Where a call's arguments come from: the conversation, or nowhere."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Literal
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.models.modes.transcript import prompt
 from toolcrib.models.schemas import inline
 
 Source = Literal["given", "loose", "invented"]
@@ -19,7 +22,11 @@ _COMPOSED = re.compile(
 )
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WORD = re.compile(r"[^\W\d_]+")
-_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+")
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_ID_NAME = re.compile(r"(^|_)(?i:ids?)$|[a-z]I[dD]s?$")
+_CODE = re.compile(r"([a-z]+)[-_#]?\d{3,}")
+_LONG_NUMBER = re.compile(r"\d{3,}")
+_CLEARING = re.compile(r"(?i)\b(clear|empty|blank|erase|remov|apag|limp|svuot|borr)")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d|\d\d?:\d\d|\d\d?/\d\d?/\d\d")
 _NOTHING = re.compile(r"(?i)(|none|null|n/?a|unknown|not (used|specified|provided|applicable)|string)")
 # Words that stand for a number, in English, Portuguese, Italian and Spanish.
@@ -29,35 +36,63 @@ _QUANTITY = re.compile(
     r"|first|second|third|fourth|fifth|today|tomorrow|yesterday|current|annual\w*|monthly|weekly|daily"
     r"|(an?|last|next|this|past) (day|week|month|year|hour|minute|decade|season)"
     r"|january|february|march|april|june|july|august|september|october|november|december"
-    r"|dois|duas|três|quatro|cinco|seis|sete|oito|nove|dez|due|tre|quattro|cinque|sette|otto|dieci|tres|cuatro|diez)\b"
+    r"|dois|duas|três|quatro|cinco|seis|sete|oito|nove|dez|due|tre|quattro|cinque|sette|otto|dieci|tres|cuatro|diez"
+    r"|onze|doze|treze|(c|qu)atorze|quinze|dez[ae]\w+|dezoito|vinte|trinta"
+    r"|(quar|cuar|cinqu|cincu|sess?|sett?|oit|ott|och|nov|tr)[ae]nta|cem|cento|\w+[cz]entos"
+    r"|quinhent[oa]s|mil|mille|metade|mei[oa]|dúzia|\w+dici|venti|veinte|treinta|quince|cien|mitad"
+    r"|(uma?|un[oa]?) (dia|día|giorno|semana|settimana|mês|mes|mese|ano|año|anno|hora|ora|minuto))\b"
 )
 _STEM = 4
 _CODE_CHARS = 4
+_ALIKE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
 class Said:
     """All that a model could rightly take a value from."""
 
-    text: str
     stems: frozenset[str]
     numbers: frozenset[str]
     request: str
+    """With what the user has added since, on being asked for an argument."""
+    was_asked: bool
+    exact: frozenset[str]
+    """The addresses and long numbers, in which no character may differ."""
+    left_over: frozenset[str]
+    """Those of the request that no call repeats."""
+    derivable: bool
+    """Whether the request has a quantity that no argument repeats, from which one may have been worked out."""
 
     @classmethod
-    def of(cls, messages: Sequence[Message]) -> "Said":
+    def of(cls, messages: Sequence[Message], calls: Sequence[Call]) -> "Said":
         text = " ".join(message.text for message in messages).casefold()
-        request = next((message.text for message in reversed(messages) if message.role == "user"), "")
+        parts, written = _request(messages), " ".join(str(call.arguments) for call in calls).casefold()
+        request, used = " ".join(parts).casefold(), set(_figures(written))
         # Small words of the system prompt would vouch for anything.
         words = _WORD.findall(" ".join(message.text for message in messages if message.role != "system").casefold())
         words += [word for word in _WORD.findall(text) if len(word) > _STEM]
-        return cls(text, frozenset(word[:_STEM] for word in words), frozenset(_figures(text)), request)
+        unused = any(used.isdisjoint(_figures(number)) for number in _NUMBER.findall(request))
+        return cls(
+            frozenset(map(_stem, set(words))),
+            frozenset(_figures(text)),
+            request,
+            len(parts) > 1,
+            # A number may be typed in groups, and a result is JSON, where a line ends in a backslash and an n.
+            _exact(text) | _exact(re.sub(r"(?<=\d)[ .,-](?=\d)", "", text).replace("\\n", " ")),
+            _exact(request) - _exact(written),
+            unused or _QUANTITY.search(request) is not None,
+        )
 
-    def leaves_a_number(self, calls: Sequence[Call]) -> bool:
-        """Whether the request has a quantity that no argument repeats, from which one may have been worked out."""
-        used = {figure for call in calls for figure in _figures(str(call.arguments))}
-        unused = any(used.isdisjoint(_figures(number)) for number in _NUMBER.findall(self.request))
-        return unused or _QUANTITY.search(self.request) is not None
+
+def _request(messages: Sequence[Message]) -> list[str]:
+    """The user's last message, after those that were met with a question for an argument, or with nothing."""
+    asking, parts = prompt("missing").partition("{")[0], list[str]()
+    for message in reversed(messages):
+        if message.role == "user":
+            parts.append(message.text)
+        elif parts and (message.role != "assistant" or (message.text and not message.text.startswith(asking))):
+            break
+    return parts[::-1]
 
 
 def is_open_ended(tool: ToolSpec) -> bool:
@@ -65,7 +100,7 @@ def is_open_ended(tool: ToolSpec) -> bool:
     return all(_COMPOSED.search(name) for name in tool.parameters.get("required", ()))
 
 
-def traced(call: Call, tool: ToolSpec, said: Said, *, derivable: bool) -> tuple[Call, dict[str, Source]]:
+def traced(call: Call, tool: ToolSpec, said: Said) -> tuple[Call, dict[str, Source]]:
     """The call without the optional arguments that were made up, and each required one that was not plainly given."""
     schema = inline(tool.parameters)
     kept: JsonObject = {}
@@ -73,8 +108,12 @@ def traced(call: Call, tool: ToolSpec, said: Said, *, derivable: bool) -> tuple[
     for name, value in call.arguments.items():
         own = schema.get("properties", {}).get(name)
         own = own if isinstance(own, dict) else {}
-        source = "given" if value == own.get("default", ...) else _source(name, value, said, derivable)
-        if name in schema.get("required", ()):
+        if isinstance(value, list) and not any("@" in left for left in said.left_over):
+            value = [item for item in value if not _is_unknown_address(item, said)] or value
+        source = "given" if value == own.get("default", ...) else _source(name, value, said)
+        if source == "invented" and value in _choices(own) and not _NOTHING.fullmatch(str(value)):
+            source = "loose"
+        if name in schema.get("required", ()) or (source == "invented" and _is_miscopied(value, said)):
             doubts |= {} if source == "given" else {name: source}
         elif source == "invented" or (source == "loose" and not _may_be_meant(value, own)):
             continue
@@ -85,32 +124,68 @@ def traced(call: Call, tool: ToolSpec, said: Said, *, derivable: bool) -> tuple[
 def _may_be_meant(value: Json, schema: JsonObject) -> bool:
     """Left out, a code, a date or a choice that the user put in other words would be silently ignored."""
     if not isinstance(value, str):
-        return True
-    return bool(_DATE_OR_TIME.match(value)) or len(value) <= _CODE_CHARS or "enum" in schema
+        return value not in ([], {})
+    return bool(_DATE_OR_TIME.match(value)) or len(value) <= _CODE_CHARS or value in _choices(schema)
 
 
-def _source(name: str, value: Json, said: Said, derivable: bool) -> Source:
+def _choices(schema: JsonObject) -> list[Json]:
+    branches = [one for key in ("anyOf", "oneOf", "allOf") for one in schema.get(key, ()) if isinstance(one, dict)]
+    own = [schema["const"]] if "const" in schema else schema.get("enum", [])
+    return [*own, *(choice for branch in branches for choice in _choices(branch))]
+
+
+def _is_unknown_address(value: Json, said: Said) -> bool:
+    return isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) and value.casefold() not in said.exact
+
+
+def _is_miscopied(value: Json, said: Said) -> bool:
+    """Whether it is much like an address or number that the user gave and that no call has."""
+    wrong = _exact(str(value).casefold()) - said.exact
+    return any(get_close_matches(one, said.left_over, cutoff=_ALIKE) for one in wrong)
+
+
+def _source(name: str, value: Json, said: Said) -> Source:
+    if value in ("", []) and _CLEARING.search(said.request) and name.casefold().replace("_", " ") in said.request:
+        return "given"
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else ((name, item) for item in value)
-        found = {_source(key, item, said, derivable) for key, item in items}
+        found = {_source(key, item, said) for key, item in items}
+        if "invented" in found and _is_miscopied(value, said):
+            return "invented"
         return "loose" if len(found) > 1 else found.pop() if found else "loose"
     if isinstance(value, bool) or value is None:
         return "given"
     text = str(value).strip().casefold()
-    if _NOTHING.fullmatch(text) and not (text and text in said.request.casefold()):
+    if _NOTHING.fullmatch(text) and not (text and text in said.request):
         return "invented"
     if _COMPOSED.search(name) and isinstance(value, str):
         return "given"
     if _ADDRESS.fullmatch(text):
-        return "given" if text in said.text else "invented"
+        return "given" if text in said.exact else "invented"
     if _DATE_OR_TIME.match(text):
-        return "given" if text in said.request.casefold() else "loose"
+        return "given" if text in said.request else "loose"
+    # An id is copied, never worked out: ORD-1024 is not ORD-1042, nor is 10420.
+    code = _CODE.fullmatch(text)
+    if (_ID_NAME.search(name) or (code and _stem(code[1]) in said.stems)) and not _exact(text) <= said.exact:
+        return "invented"
     words, numbers = _WORD.findall(text), _NUMBER.findall(text)
-    if any(word[:_STEM] in said.stems for word in words if len(word) > 1 or len(words) == 1):
+    if any(_stem(word) in said.stems for word in words if len(word) > 1 or len(words) == 1):
+        return "given"
+    # Some scripts put no spaces between words.
+    if not text.isascii() and text in said.request:
         return "given"
     if all(not said.numbers.isdisjoint(_figures(number)) for number in numbers):
         return "given" if numbers else "loose"
-    return "loose" if derivable or text in ("0", "1") else "invented"
+    return "loose" if said.derivable or text in ("0", "1") else "invented"
+
+
+def _stem(word: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", word[:_STEM]) if not unicodedata.combining(c))
+
+
+def _exact(text: str) -> frozenset[str]:
+    numbers = (number.lstrip("0") for number in _LONG_NUMBER.findall(text))
+    return frozenset([*_ADDRESS.findall(text), *filter(_LONG_NUMBER.match, numbers)])
 
 
 def _figures(text: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from toolcrib.core.messages import Message
 from toolcrib.core.values import Json, dump, parse
@@ -24,13 +25,22 @@ def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
     """Whether each name and figure in an answer stands somewhere in the conversation."""
     known = " ".join(message.text + str([call.arguments for call in message.calls]) for message in messages).casefold()
     figures = {float(number) for number in _NUMBER.findall(known)}
+    # A small whole number may count or number the rows, unless the result is itself one figure.
+    small = -1 if _is_one_figure(messages[-1]) else _SMALL_COUNT
     for number in _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3})", "", answer)):
-        places = len(number.partition(".")[2])
-        # A small whole number may count or number the rows.
-        if (places or float(number) > _SMALL_COUNT) and all(abs(f - float(number)) >= 10**-places for f in figures):
+        places, value = len(number.partition(".")[2]), float(number)
+        if (places or value > small) and value not in figures and all(abs(f - value) >= 10**-places for f in figures):
             return False
     names = [*_NAME.findall(answer), *(quoted for _, quoted in _QUOTED.findall(answer))]
     return all(name.casefold().rstrip("s") in known for name in names)
+
+
+def _is_one_figure(result: Message) -> bool:
+    with suppress(ValueError):
+        match parse(result.text):
+            case {"data": {"rows": [[int() | float()]]}}:
+                return True
+    return False
 
 
 def briefly(result: Message) -> str:
@@ -48,7 +58,7 @@ def advice_on_nothing(result: Message) -> str | None:
     """What a tool says of a table with no rows. None for any other result."""
     with suppress(ValueError):
         match parse(result.text):
-            case {"data": {"rows": []}, **rest}:
+            case {"data": {"columns": _, "rows": []}, **rest}:
                 return str(rest.get("message", ""))
     return None
 
@@ -66,11 +76,15 @@ def checked(answer: str, messages: Sequence[Message]) -> str:
     result, answer = messages[-1], re.sub(r'\A"([^"]*)"\Z', r"\1", answer)
     text, lines = _laid_out(result)
     if not is_grounded(answer, messages) or (lines and _REFUSAL.match(answer) and not _REFUSAL.match(text)):
-        shown = text or (result.text if len(result.text) <= _SHOWN_CHARS else "too long to repeat.")
-        return prompt("ungrounded").format(result=shown)
+        results = list(takewhile(lambda message: message.role == "tool", reversed(messages)))
+        return prompt("ungrounded").format(result="\n\n".join(map(_shown, reversed(results))))
     # "The file was read" tells the user nothing.
     news = _words(text) - _words(" ".join(message.text for message in messages if message.role == "user"))
     return f"{answer}\n\n{text}" if lines and news and news.isdisjoint(_words(answer)) else answer
+
+
+def _shown(result: Message) -> str:
+    return _laid_out(result)[0] or (result.text if len(result.text) <= _SHOWN_CHARS else "too long to repeat.")
 
 
 def _words(text: str) -> set[str]:
@@ -81,7 +95,7 @@ def _laid_out(result: Message) -> tuple[str, int]:
     """With how many rows or lines it has. Empty for what is neither a table nor text."""
     with suppress(ValueError):
         whole = parse(result.text)
-        match whole.get("data"):
+        match whole.get("data") if isinstance(whole, dict) else None:
             case {"columns": list(columns), "rows": list(rows)} if all(isinstance(r, list) for r in rows):
                 return f"{_table(columns, rows)}\n\n{whole.get('message', '')}".strip(), len(rows)
             case str(text) | {"stdout": str(text)} | {"answer": str(text)}:

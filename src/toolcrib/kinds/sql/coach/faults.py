@@ -1,14 +1,15 @@
 """Signs that a query asks something other than its question does. They rank drafts; none of them refuses one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
 from toolcrib.kinds.sql.coach.question import Question, name_stems, own_stems, schema_stems
 from toolcrib.kinds.sql.coach.values import Place, Sample, plain
 from toolcrib.kinds.sql.mending import sources
-from toolcrib.kinds.sql.rejoining import home, mismatched_keys, own_columns
+from toolcrib.kinds.sql.outline import stem
+from toolcrib.kinds.sql.rejoining import Home, home, mismatched_keys, own_columns
 from toolcrib.kinds.sql.schema import Schema, Table
 
 WEIGHTS = {"mismatched keys": 4, "contradiction": 4, "invented": 3, "misplaced": 3, "unused": 3}
@@ -17,6 +18,9 @@ WEIGHTS = {"mismatched keys": 4, "contradiction": 4, "invented": 3, "misplaced":
 _LABELS = {"nam", "titl"}
 # Words that ask for an operation, and only by chance are also in a column's name.
 _OPERATIONS = {"number", "count", "total", "averag", "highest", "lowest", "list", "amount", "first", "last"}
+# These ask for a column without a word of its name: "when was he born", "and its length".
+_INDIRECT = re.compile(r"(^|\band )(when|where|how (?!many))|\band (what|its|their|his|her)\b")
+_NAMING = frozenset("a the is with whose name named called title titled".split())
 _INEQUALITIES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 
@@ -59,8 +63,20 @@ def unasked_outputs(tree: exp.Expr, question: Question, schema: Schema) -> Itera
                 yield output
         elif isinstance(value, exp.Column) and (found := home(value, schema)):
             is_label = not own_stems(*found).isdisjoint(_LABELS) or question.says(found[1].name)
-            if not (is_label or question.touches(*found)):
+            if not (is_label or question.touches(*found) or _INDIRECT.search(question.text)):
                 yield output
+
+
+def is_where_asked(value: str, found: Home, places: Sequence[Place], question: Question) -> bool:
+    """Whether a value that is stored only elsewhere belongs with this column all the same, so that none matches."""
+    before = f" {question.text} ".partition(f" {plain(value)} ")[0].split()
+    word = next((stem(word) for word in reversed(before) if word not in _NAMING), "")
+    (table, _), own = found, own_stems(*found)
+    if own.isdisjoint(_LABELS):
+        # "The composer Aerosmith", or an employee's city that only a customer has.
+        return word in own or any(own <= (its := own_stems(p.table, p.column)) or its <= own for p in places)
+    # "A playlist called Jazz".
+    return word in name_stems(table.name) and all(place.table != table for place in places)
 
 
 def _only_ranks(select: exp.Select, question: Question) -> bool:
@@ -100,10 +116,10 @@ def _in_values(tree: exp.Expr, question: Question, schema: Schema, sample: Sampl
             # The question may have another word for it: "unpaid" for 'open'.
             yield "unsaid" if found in homes else "invented"
         elif homes and found and isinstance(test, exp.EQ | exp.NEQ | exp.In):
-            if found not in homes:
-                yield "misplaced"
-            elif Place(*found, literal.name) not in sample[text]:
+            if found in homes and Place(*found, literal.name) not in sample[text]:
                 yield "misspelt"
+            elif found not in homes and not is_where_asked(text, found, sample[text], question):
+                yield "misplaced"
 
 
 def _in_words(tree: exp.Expr, question: Question, schema: Schema) -> Iterator[str]:

@@ -14,13 +14,16 @@ _ENGLISH = re.compile(r"(?i)\b(the|what|which|who|how|of|is|are|show|list|find|w
 _FOLLOWING = re.compile(r"(?i)^\W*(and|now|only|what about|how about)\b|\b(those|these|them|same|instead)\b")
 _FILLERS = frozenset("a all an and are as at be by do each for from has have how in is it of on or the to what".split())
 _NUMERALS = "zero one two three four five six seven eight nine ten".split()
+OR = r"\bor\b(?! (more|less|equal|above|below|over|under|before|after|not|(few|lat|earli|high|low|great|old|new)er)\b)"
+"""Between alternatives, as it is not in "10 or more"."""
 _CUES = {
     "count": r"how many|\bnumber of|\bcount(s|ing)?\b",
     "average": r"\baverage|\bmean\b|\bavg\b",
-    "extreme": r"\w{3}est\b|\bbest\b|(?<!at )\b(most|least)\b|\bmax|\bmin(imum|imal)?\b|\btop\b",
+    "extreme": r"\b(?!request|interest|manifest|suggest)\w{3,}est\b|\bbest\b"
+    r"|(?<!at )\b(most|least)\b|\bmax|\bmin(imum|imal)?\b|\btop\b",
     "negation": r"\b(not|no|never|without|except|neither|nor|other than|excluding)\b|n't\b",
     "groups": r"\b(each|per|every)\b",
-    "either": r"\bor\b(?! (more|less|fewer|equal|above|below|later|earlier|higher|lower))",
+    "either": OR,
     "both": r"\bboth\b",
     "comparison": r"\bthan\b|\b(above|below|over|under|before|after|since|until|between|at least|at most|or more"
     r"|or less|or later|up to|from|exceed\w*|within|last|past)\b|[<>]",
@@ -59,7 +62,9 @@ class Question:
 
 
 def read_question(text: str, earlier: str, schema: Schema, sample: Sample) -> Question:
-    text = text[:_MOST_CHARS]
+    if not _ENGLISH.search(text):
+        text = re.sub(r"(?<![\d,])(\d+),(\d\d?)(?!,?\d)", r"\1.\2", text)
+    whole, text = f"{earlier} {text}", text[:_MOST_CHARS]
     names = schema_stems(schema)
     values, rest = [], f" {plain(text)} "
     for typed, places in named_in(text, sample):
@@ -75,10 +80,10 @@ def read_question(text: str, earlier: str, schema: Schema, sample: Sample) -> Qu
     readable = _ENGLISH.search(text) and not (earlier and (names.isdisjoint(stems) or _FOLLOWING.search(text)))
     return Question(
         plain(text),
-        plain(f"{earlier} {text}"),
+        plain(whole),
         stems,
         _numbers(text),
-        _numbers(f"{earlier} {text}") | spelt,
+        _numbers(whole) | spelt,
         values,
         frozenset(cue for cue, words in _CUES.items() if re.search(words, text.lower())) if readable else None,
     )

@@ -15,6 +15,8 @@ _MOST_CHARS = 60
 _MOST_WORDS = 6
 # `US` and `IT` are values only in capitals.
 _SHORT = 3
+# A clue would tell that a word of the question is somebody's password.
+_SECRET = re.compile(r"(?i)passw|pwd|senha|secret(?!ar)|token|api_?key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ def read_sample(session: Session, schema: Schema) -> Sample:
     sample: dict[str, list[Place]] = {}
     deadline = time.monotonic() + SAMPLE_SECONDS
     for table in schema.tables:
-        columns = [column for column in table.columns if is_text(column)]
+        columns = [column for column in table.columns if is_text(column) and not _SECRET.search(column.name)]
         if table.is_view or not columns or time.monotonic() > deadline:
             continue
         cells = ", ".join(f"substr({column.sql}, 1, {_MOST_CHARS + 1})" for column in columns)
