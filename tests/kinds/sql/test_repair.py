@@ -98,3 +98,11 @@ async def test_a_join_that_skips_a_table_is_given_the_path(shop):
     shop.run("CREATE TABLE refunds (order_id INTEGER, FOREIGN KEY (order_id) REFERENCES orders (id))")
     with pytest.raises(ToolError, match=r"Use JOIN orders ON r\.order_id = orders\.id JOIN customers ON"):
         await query(shop, "SELECT 1 FROM refunds r JOIN customers c ON r.country = c.country")
+
+
+async def test_nothing_is_mended_behind_the_back_of_an_approval_rule(shop):
+    rules = [{"when": {"sql": ["*customers*", "*'Brazil'*"]}, "then": "deny"}]
+    with pytest.raises(ToolError, match="Did you mean customers"):
+        await query(shop, "SELECT * FROM customer", approval=rules)
+    result = await query(shop, "SELECT id FROM customers WHERE name = ' li'", per_action={"query": {"approval": rules}})
+    assert result.data["rows"] == []

@@ -56,7 +56,9 @@ def _may_mend(database: Database) -> bool:
     """Approval rules have judged the text as it was written, and a mended one could be what they forbid."""
     config = database.config
     settings = [config, *filter(None, map(config.per_action.get, ("query", "export")))]
-    return config.mend and not any(rule.when for one in settings if isinstance(one.approval, list) for rule in one.approval)
+    return config.mend and not any(
+        rule.when for one in settings if isinstance(one.approval, list) for rule in one.approval
+    )
 
 
 async def _proposal(database: Database, sql: str) -> str:
