@@ -47,7 +47,8 @@ class Coach:
         if not (schema and is_small(schema)):
             return Coaching()
         return Coaching(
-            patterns=lambda errors: {"sql": query_pattern(schema, unknown_columns(errors))}, review=partial(self._review, action)
+            patterns=lambda errors: {"sql": query_pattern(schema, unknown_columns(errors))},
+            review=partial(self._review, action),
         )
 
     async def _clue(self, request: str) -> str:

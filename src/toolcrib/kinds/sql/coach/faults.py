@@ -10,7 +10,7 @@ from toolcrib.kinds.sql.coach.values import Place, Sample, plain
 from toolcrib.kinds.sql.mending import sources
 from toolcrib.kinds.sql.outline import stem
 from toolcrib.kinds.sql.rejoining import Home, home, mismatched_keys, own_columns
-from toolcrib.kinds.sql.schema import Schema, Table
+from toolcrib.kinds.sql.schema import Column, Schema, Table
 
 WEIGHTS = {"mismatched keys": 4, "contradiction": 4, "invented": 3, "misplaced": 3, "unused": 3}
 """Any other fault weighs 1."""
@@ -62,9 +62,26 @@ def unasked_outputs(tree: exp.Expr, question: Question, schema: Schema) -> Itera
             if "count" not in question.cues or _only_ranks(tree, question):
                 yield output
         elif isinstance(value, exp.Column) and (found := home(value, schema)):
-            is_label = not own_stems(*found).isdisjoint(_LABELS) or question.says(found[1].name)
-            if not (is_label or question.touches(*found) or _INDIRECT.search(question.text)):
+            asked = question.says(found[1].name) or question.touches(*found) or _INDIRECT.search(question.text)
+            if not (asked or _is_label(*found)):
                 yield output
+
+
+def _is_label(table: Table, column: Column) -> bool:
+    """An invoice has no name, and goes by its key."""
+    labels = [one for one in table.columns if not own_stems(table, one).isdisjoint(_LABELS)]
+    return column in labels if labels else table.primary_key == (column.sql,)
+
+
+def _echoes(tree: exp.Expr) -> bool:
+    """Whether all that it shows is a value that it was told."""
+    tests = where.find_all(exp.EQ) if (where := tree.args.get("where")) else ()
+    told = [
+        test.left
+        for test in tests
+        if isinstance(test.right, exp.Literal) and isinstance(test.parent, exp.Where | exp.And)
+    ]
+    return bool(told) and all(output in told for output in tree.expressions)
 
 
 def is_where_asked(value: str, found: Home, places: Sequence[Place], question: Question) -> bool:
@@ -137,6 +154,7 @@ def _in_words(tree: exp.Expr, question: Question, schema: Schema) -> Iterator[st
     long_names = {column.name for table in tables for column in table.columns if len(name_stems(column.name)) > 1}
     yield from ("ignored" for name in long_names if question.says(name) and name_stems(name) not in spelt)
     yield from ("unasked" for _ in unasked_outputs(tree, question, schema))
+    yield from ["echo"] if _echoes(tree) else []
     yield from ("idle table" for select in selects for table in _idle(select, schema) if not question.says(table.name))
 
 

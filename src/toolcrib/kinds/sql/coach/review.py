@@ -53,7 +53,11 @@ class Review:
             if await self._may_hold(place):
                 sample = {**sample, plain(place.stored): [place, *sample[plain(place.stored)]]}
         values = [sample[plain(places[0].stored)] for places in self.question.values]
-        return self if sample is self.sample else replace(self, sample=sample, question=replace(self.question, values=values))
+        return (
+            self
+            if sample is self.sample
+            else replace(self, sample=sample, question=replace(self.question, values=values))
+        )
 
     def _unsampled(self, sql: str) -> list[Place]:
         tests = sqlglot.parse_one(sql, read=self.database.address.dialect).find_all(exp.EQ, exp.NEQ, exp.In)
