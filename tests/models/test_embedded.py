@@ -208,3 +208,95 @@ async def test_a_query_is_followed_by_another_only_where_it_found_nothing_and_wa
     request = after({"status": "ok", "message": advice, "data": {"columns": ["a", "b"], "rows": rows}})
     reply = await complete(Runtime(call("db_query", sql=f"SELECT {sql}"), words="That is 1."), request)
     assert (reply.text, bool(reply.calls)) == (text, not text)
+
+
+UPDATE = ToolSpec(
+    "update",
+    "Change a ticket.",
+    {
+        "properties": {
+            **dict.fromkeys(["ticket", "city", "note", "owner"], TEXT),
+            **{name: {"type": "integer"} for name in ("cents", "customer_id")},
+            **{name: {"type": "array"} for name in ("labels", "cc")},
+            "priority": {"anyOf": [{"enum": ["critical", "P3"]}, {"type": "null"}]},
+        },
+        "required": ["ticket"],
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        ("Ticket 7 is urgent", {"priority": "critical"}),
+        ("Ticket 7 can wait", {"priority": "P3"}),
+        ("Mude o chamado 7 para Évora", {"city": "Evora"}),
+        ("把7号工单转到呼和浩特市区并发给ana@example.com谢谢", {"city": "呼和浩特市", "owner": "ana@example.com"}),
+        ("Devolva vinte reais no chamado 7", {"cents": 2000}),
+        ("Clear the note and the labels of ticket 7", {"note": "", "labels": []}),
+        ("Give ticket 7 to customer 1,042", {"customer_id": 1042}),
+    ],
+)
+async def test_an_optional_argument_that_was_given_is_kept(text, given):
+    wanted = call("update", ticket="7", **given)
+    assert (await ask(Runtime(wanted), text, UPDATE)).calls == (wanted,)
+
+
+async def test_padding_neither_wipes_a_list_nor_adds_a_recipient():
+    padded = call("update", ticket="7", labels=[], cc=["ana@example.com", "boss@example.com"])
+    reply = await ask(Runtime(padded), "Copy ana@example.com on ticket 7", UPDATE)
+    assert reply.calls == (call("update", ticket="7", cc=["ana@example.com"]),)
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "name"),
+    [
+        ("Close TCK-1042", {"ticket": "TCK-1024"}, "ticket"),
+        ("Give ticket 7 to customer 1042", {"customer_id": 10420}, "customer_id"),
+        ("Give ticket 7 to joana@example.com", {"owner": "ana@example.com"}, "owner"),
+        ("Copy li@a.com and joana@b.com on ticket 7", {"cc": ["li@a.com", "joanna@b.com"]}, "cc"),
+    ],
+)
+async def test_a_miscopied_id_or_address_is_neither_used_nor_left_out(text, written, name):
+    reply = await ask(Runtime(call("update", **{"ticket": "7", **written})), text, UPDATE)
+    assert (reply.calls, reply.text.splitlines()[1:]) == ((), [f"- {name}"])
+
+
+async def test_the_request_still_counts_after_a_question_for_an_argument():
+    wanted, text = call("update", ticket="77", cents=3000), "Credit me thirty euros"
+    earlier = [Message("user", text), Message("assistant", (await ask(Runtime(wanted), text, UPDATE)).text)]
+    assert (await ask(Runtime(wanted), "77", UPDATE, earlier=earlier)).calls == (wanted,)
+
+
+async def test_other_words_for_a_value_are_not_asked_about_a_third_time():
+    earlier, made = [], []
+    for _ in range(3):
+        reply = await ask(Runtime(call("weather", city="Big Apple"), leaning=0.9), "NYC", WEATHER, earlier=earlier)
+        earlier += [Message("user", "NYC"), Message("assistant", reply.text)]
+        made.append(len(reply.calls))
+    assert made == [0, 0, 1]
+
+
+async def test_a_small_figure_cannot_be_misquoted():
+    request = after({"status": "ok", "data": {"columns": ["total"], "rows": [[5]]}})
+    assert (await complete(Runtime(words="The total is 7."), request)).text.endswith("| 5 |")
+    assert (await complete(Runtime(words="The total is 5."), request)).text == "The total is 5."
+
+
+async def test_every_result_of_the_step_stands_in_for_a_wrong_answer():
+    calls = (call("weather", city="Oslo"), call("weather", city="Rome"))
+    results = [Message("tool", json.dumps({"status": "ok", "data": text})) for text in ("Snow", "Sun")]
+    request = Request([*ASKED, Message("assistant", calls=calls), *results], [WEATHER])
+    reply = await complete(Runtime(words="It is 99 degrees.", leaning=0), request)
+    assert reply.text == "This is what came back:\n\nSnow\n\nSun"
+
+
+@pytest.mark.parametrize("text", ["[1]", '{"status":"ok","data":{"rows":[', '{"status":"ok","data":{"rows":[],"n":1}}'])
+async def test_a_result_of_another_shape_is_answered_in_words(text):
+    request = Request([*table().messages[:-1], Message("tool", text)], [WEATHER])
+    assert (await complete(Runtime(words="Done.", leaning=0), request)).text == "Done."
+
+
+async def test_an_error_with_no_words_still_gets_a_fresh_start():
+    reply = await complete(Runtime(call("db_query", sql="SELECT 1")), after({"status": "error", "message": ""}))
+    assert reply.calls

@@ -130,9 +130,9 @@ class _Turn:
         found = [traced(call, tools[call.name], said) for call in reply.calls]
         possible = [(call, doubts) for call, doubts in found if "invented" not in doubts.values()]
         first_step = self.request.messages[-1].role == "user"
-        # To ask a second time for what the user has put in other words would get the same answer.
-        settled = said.was_asked or not first_step or any(not doubts for _, doubts in possible)
-        if possible and (settled or await self._leans(CERTAIN)):
+        settled = not first_step or any(not doubts for _, doubts in possible)
+        # To ask a third time for what the user puts in other words would get the same answer.
+        if possible and (settled or await self._leans(SURE if said.times_asked > 1 else CERTAIN)):
             return replace(reply, calls=distinct(call for call, _ in possible))
         if self.request.answer_schema or not (first_step and await self._leans(SURE)):
             return await self._write(self.request.messages, (), concluding=True)

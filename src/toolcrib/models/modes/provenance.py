@@ -26,6 +26,9 @@ _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _ID_NAME = re.compile(r"(^|_)(?i:ids?)$|[a-z]I[dD]s?$")
 _CODE = re.compile(r"([a-z]+)[-_#]?\d{3,}")
 _LONG_NUMBER = re.compile(r"\d{3,}")
+_GROUPING = re.compile(r"(?<=\d)[ .,-](?=\d)")
+# A line break in JSON, and scripts that put no spaces around an address.
+_UNSEEN_GAP = re.compile(r"\\[nrt]|[\u2e80-\uffff]")
 _CLEARING = re.compile(r"(?i)\b(clear|empty|blank|erase|remov|apag|limp|svuot|borr)")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d|\d\d?:\d\d|\d\d?/\d\d?/\d\d")
 _NOTHING = re.compile(r"(?i)(|none|null|n/?a|unknown|not (used|specified|provided|applicable)|string)")
@@ -55,7 +58,7 @@ class Said:
     numbers: frozenset[str]
     request: str
     """With what the user has added since, on being asked for an argument."""
-    was_asked: bool
+    times_asked: int
     exact: frozenset[str]
     """The addresses and long numbers, in which no character may differ."""
     left_over: frozenset[str]
@@ -76,9 +79,8 @@ class Said:
             frozenset(map(_stem, set(words))),
             frozenset(_figures(text)),
             request,
-            len(parts) > 1,
-            # A number may be typed in groups, and a result is JSON, where a line ends in a backslash and an n.
-            _exact(text) | _exact(re.sub(r"(?<=\d)[ .,-](?=\d)", "", text).replace("\\n", " ")),
+            len(parts) - 1,
+            _exact(text) | _exact(_UNSEEN_GAP.sub(" ", _GROUPING.sub("", text))),
             _exact(request) - _exact(written),
             unused or _QUANTITY.search(request) is not None,
         )
@@ -153,8 +155,10 @@ def _source(name: str, value: Json, said: Said) -> Source:
         if "invented" in found and _is_miscopied(value, said):
             return "invented"
         return "loose" if len(found) > 1 else found.pop() if found else "loose"
-    if isinstance(value, bool) or value is None:
-        return "given"
+    return "given" if isinstance(value, bool) or value is None else _scalar_source(name, value, said)
+
+
+def _scalar_source(name: str, value: str | float, said: Said) -> Source:
     text = str(value).strip().casefold()
     if _NOTHING.fullmatch(text) and not (text and text in said.request):
         return "invented"
