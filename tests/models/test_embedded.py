@@ -101,7 +101,7 @@ async def test_of_several_calls_the_invented_one_goes():
     assert (await ask(Runtime(listed(real, invented, real)), "Refund 5 euros of order 7", REFUND)).calls == (real,)
 
 
-@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.9, 0, "Before I can"), (0.6, 0, "I cannot")])
+@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.87, 0, "Before I can"), (0.6, 0, "I cannot")])
 async def test_other_words_for_a_value_need_a_model_that_is_sure(leaning, calls, text):
     reply = await ask(Runtime(call("weather", city="New York"), leaning=leaning), "Is it raining in NYC?", WEATHER)
     assert len(reply.calls) == calls and reply.text.startswith(text)
@@ -271,7 +271,7 @@ async def test_the_request_still_counts_after_a_question_for_an_argument():
 async def test_other_words_for_a_value_are_not_asked_about_a_third_time():
     earlier, made = [], []
     for _ in range(3):
-        reply = await ask(Runtime(call("weather", city="Big Apple"), leaning=0.9), "NYC", WEATHER, earlier=earlier)
+        reply = await ask(Runtime(call("weather", city="Big Apple"), leaning=0.87), "NYC", WEATHER, earlier=earlier)
         earlier += [Message("user", "NYC"), Message("assistant", reply.text)]
         made.append(len(reply.calls))
     assert made == [0, 0, 1]

@@ -24,6 +24,9 @@ async def test_a_draft_that_fits_its_question_is_left_as_it_is(shop):
         "How many customers are from Brazil?": "select count(*) from customers where country='Brazil'",
         "Quantos clientes há?": "SELECT COUNT(*) FROM customers",
         "Who has no orders?": "SELECT name FROM customers WHERE id NOT IN (SELECT customer_id FROM orders)",
+        "Which 2 countries have the most customers?": (
+            "SELECT country, COUNT(*) FROM customers GROUP BY country ORDER BY COUNT(*) DESC LIMIT 2"
+        ),
         "Remove every order": "DELETE FROM orders",
     }
     for question, sql in cases.items():

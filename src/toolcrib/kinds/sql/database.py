@@ -40,6 +40,7 @@ class UnknownName(ToolError):
 class Database:
     def __init__(self, address: Address, config: SqlConfig, setup: Setup) -> None:
         self.address, self.config, self._setup = address, config, setup
+        self.secrets = setup.secrets
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._reading_schema = asyncio.Lock()
         self.known_schema: Schema | None = None
@@ -165,7 +166,7 @@ class Database:
                 return converted
             notices[f"Cells longer than {longest} characters were cut."] = None
             # Half of a secret would no longer be recognised.
-            return f"{self._setup.secrets.redact(text)[:longest]}… [cut; {len(text)} characters in all]"
+            return f"{self.secrets.redact(text)[:longest]}… [cut; {len(text)} characters in all]"
 
         rows = [[cell(value) for value in row] for row in islice(found.rows, most)]
         if next(found.rows, None) is not None:

@@ -32,10 +32,10 @@ from toolcrib.models.modes.transcript import Style, inert, prompt, retell
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
 
-# How strongly the model must lean to a call: at all; with text that nobody said; to go on after a result.
+# How strongly the model must lean to a call: to make one; to ask for its arguments; to pass text that nobody said.
+WILLING = 0.7
 SURE = 0.85
-CERTAIN = 0.97
-GOING_ON = 0.7
+CERTAIN = 0.9
 MOST_DRAFTS = 4
 
 _SAMPLED = 2
@@ -71,7 +71,9 @@ class _Turn:
             plausible = (
                 last.role == "tool" or any(map(is_open_ended, request.tools)) or any(map(str.isdigit, last.text))
             )
-            reply = await self._write(request.messages, request.tools if plausible or await self._leans(SURE) else ())
+            reply = await self._write(
+                request.messages, request.tools if plausible or await self._leans(WILLING) else ()
+            )
         reply = await self._reviewed(reply)
         if way := way_out(request, reply.calls):
             reply = await self._write(way.messages, way.tools, words=way.words, failures=way.failures, concluding=True)
@@ -91,7 +93,7 @@ class _Turn:
         # Its examples would have it write query after query, each worse than the one that worked.
         advised = len(steps) == 1 and advice_on_nothing(request.messages[-1])
         done = all(tool.name in request.coaching for tool in request.tools) and not advised
-        if not done and await self._leans(GOING_ON):
+        if not done and await self._leans(WILLING):
             reply = await self._write(request.messages, request.tools, words=False)
             if not way_out(request, reply.calls):
                 return reply

@@ -49,7 +49,7 @@ def briefly(result: Message) -> str:
         match parse(result.text):
             case {"status": "ok", "data": {"columns": columns, "rows": rows}, **rest} if 0 < len(rows) <= _FEW_LINES:
                 records = [dict(zip(columns, row, strict=True)) for row in rows]
-                if len(set(columns)) == len(columns):
+                if len(set(columns)) == len(columns) and all(isinstance(row, list) for row in rows):
                     return f"{spaced(records)} {rest.get('message', '')}".strip()
     return result.text
 

@@ -54,7 +54,8 @@ class Coach:
     async def _clue(self, request: str) -> str:
         schema, sample = await self._knowledge("query")
         values = read_question(request, "", schema, sample).values[:_MOST_CLUES]
-        return "; ".join(" or ".join(map(_comparison, places[:_MOST_PLACES])) for places in values)
+        clue = "; ".join(" or ".join(map(_comparison, places[:_MOST_PLACES])) for places in values)
+        return self._database.secrets.redact(clue)
 
     async def _review(self, action: str, arguments: JsonObject, request: str, earlier: str) -> tuple[JsonObject, int]:
         from toolcrib.kinds.sql.coach.review import Review

@@ -56,7 +56,10 @@ def unasked_outputs(tree: exp.Expr, question: Question, schema: Schema) -> Itera
     """Outputs that the question has no word for. A name or a title is how anything is asked for."""
     if not isinstance(tree, exp.Select) or question.cues is None:
         return
-    for output in tree.expressions:
+    order, limit = tree.args.get("order"), tree.args.get("limit")
+    # In a ranking, people want to see the figure that it goes by.
+    ranks_by = [key.this for key in order.expressions] if order and limit and limit.text("expression") != "1" else []
+    for output in (output for output in tree.expressions if output.unalias() not in ranks_by):
         value = output.unalias()
         if isinstance(value, exp.Count):
             if "count" not in question.cues or _only_ranks(tree, question):
