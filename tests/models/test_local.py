@@ -1,6 +1,7 @@
 """Plumbing of the embedded model. The model is too small for its answers to mean anything."""
 
 import asyncio
+import json
 from importlib.util import find_spec
 
 import pytest
@@ -11,6 +12,7 @@ from tests.servers.llama import gguf_file
 from toolcrib.core.errors import ContextOverflow, Unavailable
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Request
+from toolcrib.models.local.process import process_for
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STORY = [Message("user", "Write a very long story.")]
@@ -36,7 +38,7 @@ async def test_a_hub_model_loads_once_in_silence_and_keeps_to_the_schema(make, m
         missing(f"the model {TINY}")
     assert model.trusted and reply.input_tokens > 50
     assert (reply.text or reply.calls) and {one.name for one in reply.calls} <= {"ping"}
-    assert "tool_calls" not in reply.text
+    assert "tool_call" not in reply.text
     with pytest.raises(ContextOverflow):
         await ask(make(provider="local", model=TINY), Message("user", "word " * 9000), on_notice=notices.append)
     assert sum(notice.startswith("Loading") for notice in notices) == 1
@@ -52,6 +54,15 @@ async def test_a_gguf_file_takes_requests_in_turn_and_a_cancelled_one_gives_way(
     story.cancel()
     first, second = await asyncio.gather(short.complete(Request(STORY)), short.complete(Request(STORY)))
     assert story.cancelled() and first == second and (first.stop, first.output_tokens) == ("length", 5)
+
+
+@pytest.mark.parametrize("tag", ["<tool_call>", "<reponame>"], ids=["in pieces", "one special token, as Qwen has it"])
+async def test_a_call_follows_its_tag_however_the_vocabulary_spells_that(tag):
+    job = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 30, "temperature": 0, "tag": tag}
+    process = process_for(str(gguf_file()))
+    end = await process.generate(job | {"calls": {"const": [{"name": "ping"}]}}, Request([]), 120)
+    assert json.loads(end["reply"].removeprefix(tag)) == [{"name": "ping"}] and not end["cut"]
+    assert 0 <= (await process.generate(job | {"peek": True}, Request([]), 120))["leaning"] < 0.5
 
 
 @pytest.mark.parametrize(
