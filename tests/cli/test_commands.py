@@ -50,6 +50,22 @@ def test_init_makes_a_workspace_that_works_and_overwrites_nothing(site):
     assert (refused.returncode, site.manifest.read_text()) == (2, TOOLS)
 
 
+def test_init_and_demo_say_how_to_get_the_embedded_model(site):
+    def without_it(*arguments):
+        code = "import sys; sys.modules['mistralrs'] = None; from toolcrib.cli import main; main()"
+        return subprocess.run([sys.executable, "-c", code, *arguments], cwd=site.folder, capture_output=True, text=True)
+
+    made, demo = without_it("init", "-f", "my shop/toolcrib.yaml"), without_it("demo")
+    assert (made.returncode, demo.returncode) == (0, 1)
+    assert "toolcrib tools -f 'my shop/toolcrib.yaml'" in made.stdout
+    for text in (made.stdout, demo.stderr):
+        assert sys.executable in text and text.count('"mistralrs') == 1 and "toolcrib[" not in text
+
+
+def test_the_list_of_commands_cuts_no_sentence_short(site):
+    assert "...\n" not in site.cli("--help").stdout.partition("Commands:")[2]
+
+
 def test_check_warns_of_what_is_unavailable_and_fails_on_mistakes(site):
     checked = site.cli("check")
     assert checked.returncode == 0

@@ -55,7 +55,8 @@ def test_commands_say_what_is_missing(site):
     assert done.returncode == 1 and "cannot be reached" in done.stderr and "hunter22" not in done.stderr
     without = "import sys; sys.modules['temporalio'] = None; from toolcrib.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", without, "runs"], cwd=site.folder, capture_output=True, text=True)
-    assert done.stderr == "The manifest sets `cluster`, which needs: pip install 'toolcrib[cluster]'\n"
+    assert done.stderr.startswith("The manifest sets `cluster`, which needs the extra")
+    assert sys.executable in done.stderr and "toolcrib[" not in done.stderr
 
 
 def test_one_machine_imports_nothing_of_a_cluster(site):

@@ -1,6 +1,7 @@
 """The command line. It translates input and output, and imports the workspace only once a command needs it."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -21,6 +22,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+def _summary(command: Callable[..., None]) -> str:
+    """Its whole first sentence, which the list of commands would otherwise cut off at the end of the line."""
+    return (command.__doc__ or "").partition(". ")[0].rstrip(".") + "."
+
+
 for command in (
     *(starting.demo, starting.init, starting.check, starting.schema),
     *(tools.tools, tools.call),
@@ -29,7 +36,7 @@ for command in (
     *(serving.serve, cluster.worker, cluster.move_journal),
     mcp.mcp,
 ):
-    app.command()(command)
+    app.command(short_help=_summary(command))(command)
 app.command("eval")(evaluating.evaluate)
 app.add_typer(importing.app, name="import")
 app.add_typer(serving.keys, name="keys")

@@ -1,13 +1,16 @@
 """Commands for starting out: demo, init, check, schema."""
 
+import shlex
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from toolcrib.cli.options import AsJson, File, ModelName, Profile, defaults, manifest_path
-from toolcrib.core.errors import ManifestError, UsageError
+from toolcrib.core.errors import ManifestError, Unavailable, UsageError
+from toolcrib.core.extras import install_command
 
 _DEMO_QUESTION = "Which country has the most customers?"
 
@@ -37,6 +40,8 @@ def demo(
         return
     if not path.is_file():
         path = write_starter(path)
+    if not model and (missing := _runtime_missing(path)):
+        raise Unavailable(f"{missing}\nOr name another model, as in: toolcrib demo --model ollama:qwen3")
     with sitting(path, None, as_json) as now:
         now.terminal.note(f"A shop with customers, products and orders is set up in {path}.")
         now.terminal.note(f"\n> {question}", "bold")
@@ -61,6 +66,8 @@ def _open_console(path: Path, port: int) -> None:
     terminal = Terminal()
     if not path.is_file():
         path = write_starter(path)
+    if missing := _runtime_missing(path):
+        terminal.note(missing, "yellow")
     _add_outbox(path)
 
     def announce(link: str, _: str | None) -> None:
@@ -73,13 +80,24 @@ def _open_console(path: Path, port: int) -> None:
     serve_until_stopped(Service(path), "127.0.0.1", port, announce, Caller("demo:admin", "admin"))
 
 
-def _add_outbox(path: Path) -> None:
-    """Only to the demo's own manifest, while nobody has edited it."""
+def _unedited(path: Path) -> bool:
     from importlib.resources import files
 
+    return path.read_bytes() == files("toolcrib.starter").joinpath("toolcrib.yaml").read_bytes()
+
+
+def _runtime_missing(path: Path) -> str:
+    """An edited manifest may well name another model."""
+    if find_spec("mistralrs") or not _unedited(path):
+        return ""
+    return f"The embedded model needs the extra `local`. To install it:\n  {install_command('local')}"
+
+
+def _add_outbox(path: Path) -> None:
+    """Only to the demo's own manifest, while nobody has edited it."""
     from toolcrib.editing import add_entry
 
-    if path.read_bytes() != files("toolcrib.starter").joinpath("toolcrib.yaml").read_bytes():
+    if not _unedited(path):
         return
     add_entry(path, "tools", {"name": "mail", "kind": "email", "sender": "Shop <shop@example.com>", "outbox": "outbox"})
     assistant = {
@@ -99,8 +117,10 @@ def init(file: File = None) -> None:
     from toolcrib.starter import write_starter
 
     path = write_starter(manifest_path(file))
-    option = "" if path == Path("toolcrib.yaml") else f" -f {path}"
+    option = "" if path == Path("toolcrib.yaml") else f" -f {shlex.quote(str(path))}"
     print(f'Wrote {path}. Try:\n  toolcrib tools{option}\n  toolcrib run query_expert "{_DEMO_QUESTION}"{option}')
+    if missing := _runtime_missing(path):
+        print(f'{missing}\nOr name another model under "models" in {path}.')
 
 
 def check(file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:

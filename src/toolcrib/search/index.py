@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import Unavailable
+from toolcrib.core.extras import install_command
 from toolcrib.search.bm25 import Bm25
 from toolcrib.search.words import phrase, spaced, words
 
@@ -71,7 +72,7 @@ def _meanings(entries: Sequence[Entry], cache: Path | None, wanted: bool | None)
         if not all(map(find_spec, _EXTRA)):
             if not (wanted or source):
                 return None
-            raise Unavailable("An embedding model needs the extra: pip install 'toolcrib[search]'.")
+            raise Unavailable(f"An embedding model needs the extra `search`: {install_command('search')}")
         from toolcrib.search.encoder import load
         from toolcrib.search.meanings import Meanings
 
@@ -80,5 +81,5 @@ def _meanings(entries: Sequence[Entry], cache: Path | None, wanted: bool | None)
     except Unavailable as error:
         if wanted:
             raise
-        _log.warning("%s Tools are searched by their words alone.", error)
+        _log.warning("Tools are searched by their words alone. %s", error)
         return None

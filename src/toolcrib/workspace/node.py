@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
+from toolcrib.core.extras import install_command
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.journal import Journal
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 def require_extra() -> None:
     if not (find_spec("psycopg") and find_spec("temporalio")):
-        raise Unavailable("The manifest sets `cluster`, which needs: pip install 'toolcrib[cluster]'")
+        raise Unavailable(
+            f"The manifest sets `cluster`, which needs the extra of that name: {install_command('cluster')}"
+        )
 
 
 def settings_of(manifest: Manifest, what: str) -> Cluster:

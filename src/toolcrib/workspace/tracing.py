@@ -6,6 +6,7 @@ import warnings
 from functools import cache
 from typing import TYPE_CHECKING
 
+from toolcrib.core.extras import install_command
 from toolcrib.core.threads import in_thread
 from toolcrib.engine.engine import Engine
 
@@ -59,7 +60,7 @@ def _exporting() -> "ExportingProvider | None":
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
-        warnings.warn("No spans are exported until you run: pip install 'toolcrib[otel]'", stacklevel=1)
+        warnings.warn(f"No spans are exported without the extra `otel`: {install_command('otel')}", stacklevel=1)
         return None
     resource = Resource.create()
     if str(resource.attributes["service.name"]).startswith("unknown_service"):
