@@ -152,6 +152,16 @@ async def test_the_next_model_takes_over_and_stays(site):
     assert [e.data["text"] for e in events if e.type == "notice"] == ["Using b:second instead. a:first: overloaded."]
 
 
+async def test_a_model_that_is_unavailable_is_not_announced(site):
+    text = manifest().replace("name: clerk,", "name: clerk, model: [first, second, third],")
+    site.write(text + "\n    models: {second: {provider: openai, model: m, api_key: '${NO_SUCH_KEY}'}}")
+    events = []
+    async with site.open(first=ScriptedModel(ModelError("busy")), third=ScriptedModel("Hi.", name="c:third")) as crib:
+        await crib.run("clerk", "Go.", on_event=events.append)
+    (notice,) = [e.data["text"] for e in events if e.type == "notice"]
+    assert notice.startswith("Using c:third instead.") and "busy" in notice and "NO_SUCH_KEY" in notice
+
+
 async def test_with_no_model_left_the_run_fails_and_keeps_its_calls(site):
     run, _ = await ask(site, call("send", to="a"), Unavailable("no key"))
     assert (run.status, run.cause, run.to_dict()["cause"]) == ("failed", "no_reply", "no_reply")

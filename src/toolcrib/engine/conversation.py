@@ -77,11 +77,15 @@ class Conversation:
         system = self._system or await self._prepare()
         names = models_for(self.agent.config, self.run, self.earlier)
         candidates = [one for one in dict.fromkeys(pool.candidates(names)) if one not in self._failed]
-        problems = []
-        for position, candidate in enumerate(candidates, 1):
+        problems: list[str] = []
+        told = 0
+        for candidate in candidates:
             began = time.monotonic()
             try:
                 model = pool.model(candidate)
+                if problems:
+                    self._notify(f"Using {label(candidate)} instead. {' '.join(problems[told:])}")
+                    told = len(problems)
                 data = self._record(model, await self._complete(model, system, failures, on_loading))
                 return data | self._view(model, system) | {"seconds": round(time.monotonic() - began, 4)}
             except (ModelError, Unavailable) as error:
@@ -89,8 +93,6 @@ class Conversation:
                 name, self._window = label(candidate), None
                 named = name in str(error) or str(error).startswith(name.partition(":")[2] + " ")
                 problems.append(f"{'' if named else f'{name}: '}{str(error).rstrip('.')}.")
-                if position < len(candidates):
-                    self._notify(f"Using {label(candidates[position])} instead. {problems[-1]}")
         raise ModelError(" ".join(problems))
 
     async def _prepare(self) -> Message:
