@@ -1,8 +1,10 @@
 """Write the reference pages and the manifest's JSON Schema from the code. Run it as `make docs`."""
 
 import json
+import re
 import types
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -98,15 +100,16 @@ def commands(group: Any, path: str) -> Iterator[str]:
             yield from commands(command, f"{path} {name}")
             continue
         arguments = [one for one in command.params if one.param_type_name == "argument"]
-        names = [(one.metavar or one.name).upper().strip("[]") for one in arguments]
+        names = [re.sub(r"[][]", "", one.metavar or one.name).upper() for one in arguments]
         usage = "".join(f" {n}" if one.required else f" [{n}]" for n, one in zip(names, arguments, strict=True))
         yield from (f"## `{path} {name}{usage}`", "", cell(command.help), "")
         rows = [(n, one.help) for n, one in zip(names, arguments, strict=True)]
         for one in command.params:
             if one not in arguments and one.name not in ("file", "profile"):
-                value = "" if one.is_flag else f" {one.metavar or 'VALUE'}"
+                choices = "|".join(type(one.default)) if isinstance(one.default, Enum) else ""
+                value = "" if one.is_flag else f" {one.metavar or choices or 'VALUE'}"
                 shown = f" Default: {one.default}." if value and one.default not in (None, "", "{}") else ""
-                rows.append((f"{one.opts[0]}{value}", f"{one.help}{shown}"))
+                rows.append((f"{', '.join([*one.opts, *one.secondary_opts])}{value}", f"{one.help}{shown}"))
         yield from (*(f"- `{word}`: {cell(text)}" for word, text in rows), *([""] if rows else []))
 
 
