@@ -1,30 +1,15 @@
-"""The manual stays true: generated pages are current, links lead somewhere, and examples load or run."""
+"""The manual stays true: generated pages are current, links lead somewhere, and its manifests load."""
 
 import json
 import re
 import runpy
-import subprocess
-import sys
 
 import pytest
 from ruamel.yaml import YAML
 
+from tests.manual import PAGES, examples
 from tests.needs import ROOT
 from toolcrib.kinds.preset import Preset
-from toolcrib.starter.shop import build_shop
-from toolcrib.testing import ScriptedServer, call
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-
-
-def examples(language, pages=PAGES):
-    return [
-        pytest.param(text, id=f"{page.stem}-{n}") for page in pages for n, text in enumerate(blocks(page, language))
-    ]
 
 
 def test_generated_pages_are_current():
@@ -71,29 +56,7 @@ def _assert_loads(site, written):
     assert len(site.open().manifest.tools) == len(tools)
 
 
-@pytest.mark.parametrize("text", examples("python", [ROOT / "README.md", ROOT / "docs/library.md"]))
-def test_a_library_example_runs(site, text):
-    def answer(body):
-        return "Brazil." if body["messages"][-1]["role"] == "tool" else call("shop_query", sql="SELECT 1")
-
-    build_shop(site.folder / "shop.db")
-    with ScriptedServer(respond=answer) as server:
-        site.write(f"""
-        models: {{default: {{provider: openai-compatible, model: m, base_url: "{server.url}"}}}}
-        tools: [{{name: shop, kind: sql, url: "sqlite:///shop.db"}}]
-        agents: [{{name: query_expert, tools: [shop]}}]
-        """)
-        output = subprocess.check_output([sys.executable, "-c", text], cwd=site.folder, text=True)
-    assert "completed Brazil." in output or "'rows': [[1]]" in output
-
-
-def test_the_example_kind_works_once_it_is_installed(site):
-    page = ROOT / "docs/extending.md"
-    (site.folder / "toolcrib_counter.py").write_text(blocks(page, "python")[0])
-    (installed := site.folder / "toolcrib_counter-1.dist-info").mkdir()
-    (installed / "METADATA").write_text("Name: toolcrib-counter\nVersion: 1\n")
-    (installed / "entry_points.txt").write_text("[toolcrib.kinds]\ncounter = toolcrib_counter:KIND\n")
-    done = site.write("tools: [{name: visits, kind: counter, start: 4}]").cli(
-        "call", "visits", "--args", '{"amount": 1}', "--yes", "--json"
-    )
-    assert json.loads(done.stdout)["data"] == {"total": 5}
+def test_no_page_installs_toolcrib_by_name():
+    """That name on PyPI is not ours."""
+    by_name = re.compile(r"toolcrib\[|install\s+['\"]?toolcrib")
+    assert [page.name for page in PAGES if by_name.search(page.read_text(encoding="utf-8"))] == []
