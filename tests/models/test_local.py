@@ -21,7 +21,7 @@ STORY = [Message("user", "Write a very long story.")]
 @pytest.fixture(autouse=True)
 def runtime(monkeypatch):
     if not find_spec("mistralrs"):
-        missing("the extra toolcrib[local]")
+        missing("the extra `local`")
     # Threads that wait for each other crawl while other tests use the cores.
     monkeypatch.setenv("RAYON_NUM_THREADS", "1")
 

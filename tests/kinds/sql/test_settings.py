@@ -83,7 +83,7 @@ async def test_a_wrong_setting_is_named(shop, settings, path):
 @pytest.mark.parametrize(("scheme", "driver"), [("postgres", "psycopg"), ("mysql", "pymysql")])
 async def test_a_missing_driver_names_its_extra(shop, monkeypatch, scheme, driver):
     monkeypatch.setitem(sys.modules, driver, None)
-    with pytest.raises(Unavailable, match=rf"toolcrib\[{scheme}\]"):
+    with pytest.raises(Unavailable, match=rf"pip install .*{driver}"):
         await shop.tools(url=f"{scheme}://127.0.0.1/a")
 
 

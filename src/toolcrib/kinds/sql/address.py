@@ -8,6 +8,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from toolcrib.core.errors import SettingError, Unavailable, suggest
+from toolcrib.core.extras import install_command
 from toolcrib.core.tools import Setup
 from toolcrib.kinds.sql.config import SqlConfig
 
@@ -58,7 +59,7 @@ def read_address(config: SqlConfig, setup: Setup) -> Address:
     if dialect == "mysql":
         _check_mysql(address)
     if not find_spec(_DRIVERS[dialect]):
-        raise Unavailable(f'the driver {_DRIVERS[dialect]} is missing; run: pip install "toolcrib[{dialect}]"')
+        raise Unavailable(f"the driver {_DRIVERS[dialect]} is missing; run: {install_command(dialect)}")
     return address
 
 

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
+from toolcrib.core.extras import install_command
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.values import Json, JsonObject
@@ -20,8 +21,8 @@ _RETRY_TEMPERATURE = 0.7
 
 class Embedded:
     def __init__(self, name: str, config: ModelConfig, provider: Provider, root: Path) -> None:
-        if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
-            raise Unavailable(f'{name} needs the embedded runtime: pip install "toolcrib[local]".')
+        if not all(map(find_spec, ("mistralrs", "huggingface_hub", "psutil"))):
+            raise Unavailable(f"{name} needs the embedded runtime. Run `{install_command('local')}`.")
         self._name = name
         self._config = config
         self._max_tokens = provider.max_tokens
