@@ -84,7 +84,7 @@ async def test_cancelling_a_parent_stops_its_children(site, elsewhere):
 
 
 async def test_names_that_providers_refuse_become_legal_and_distinct(site):
-    names = ["crm.find", "crm find", "crm_find", "x" * 70, "x" * 71, "ação", "2fa", "read_result"]
+    names = ["crm.find", "crm find", "crm_find", "x" * 70, "x" * 71, "ação", "2fa", "read result"]
     tools = "".join(f"\n  - {{name: {name}, function: sample.add, effect: read}}" for name in names)
     site.write(f"tools:{tools}\nagents:\n  - {{name: clerk, tools: [{', '.join(names)}]}}")
     model = ScriptedModel(lambda request: [call(tool.name, a=1) for tool in request.tools], "Done.")

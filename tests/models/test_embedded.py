@@ -113,6 +113,12 @@ async def test_a_hesitant_model_is_not_offered_a_call_unless_the_tool_needs_noth
     assert (await ask(Runtime(call("bash", command="ls"), leaning=0.6), "What files are there?", SHELL)).calls
 
 
+async def test_a_figure_in_the_request_vouches_only_for_a_call_that_uses_it():
+    refund, weather = call("refund", order="7", cents=500), call("weather", city="Paris")
+    assert (await ask(Runtime(refund, leaning=0.6), "5 euros back on order 7", REFUND)).calls == (refund,)
+    assert (await ask(Runtime(weather, leaning=0.6), "Who ruled Paris in 1800?", WEATHER)).text == "I cannot."
+
+
 @pytest.mark.parametrize("text", [listed(call("weather", city="Oslo"))[:-4], "<tool_call>[{"])
 async def test_a_cut_call_cannot_run(text):
     reply = await ask(Runtime(text, stop="length"), "Weather in Oslo", WEATHER)

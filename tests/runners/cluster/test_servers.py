@@ -88,8 +88,8 @@ def test_every_node_reloads_the_manifest_but_not_its_cluster(cluster, site):
         assert "takes a restart" in server.admin.post("/v1/reload").text
 
 
-def test_a_whatsapp_message_is_answered_once_though_its_server_is_gone(cluster, site, monkeypatch):
-    monkeypatch.setenv("APP_SECRET", "the-app-secret")
+def test_a_whatsapp_message_is_answered_once_though_its_server_is_gone(cluster, site):
+    (site.folder / ".env").write_text("APP_SECRET=the-app-secret\n")
     release = threading.Event()
     with WebServer() as meta:
         meta.on("POST /1055/messages", {"messages": [{"id": "wamid.out"}]})

@@ -26,13 +26,13 @@ from toolcrib.models.modes.coaching import (
 )
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.modes.provenance import Said, is_open_ended, traced
+from toolcrib.models.modes.provenance import Said, composes, traced
 from toolcrib.models.modes.reporting import advice_on_nothing, briefly, checked, listing
 from toolcrib.models.modes.transcript import Style, inert, prompt, retell
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
 
-# How strongly the model must lean to a call: to make one; to ask for its arguments; to pass text that nobody said.
+# How strongly the model must lean to a call: to go on after a result; to begin; to pass text that nobody said.
 WILLING = 0.7
 SURE = 0.85
 CERTAIN = 0.9
@@ -67,13 +67,10 @@ class _Turn:
         elif last.role == "tool" and not last.is_error:
             reply = await self._after_a_result()
         else:
-            # A request that supplies figures, or a tool that needs no value, is judged by the call that comes of it.
-            plausible = (
-                last.role == "tool" or any(map(is_open_ended, request.tools)) or any(map(str.isdigit, last.text))
-            )
-            reply = await self._write(
-                request.messages, request.tools if plausible or await self._leans(WILLING) else ()
-            )
+            # Where the call that comes of it could speak for itself, the model's odds can wait.
+            digits = any(map(str.isdigit, last.text))
+            plausible = last.role == "tool" or digits or any(map(composes, request.tools)) or await self._leans(SURE)
+            reply = await self._write(request.messages, request.tools if plausible else ())
         reply = await self._reviewed(reply)
         if way := way_out(request, reply.calls):
             reply = await self._write(way.messages, way.tools, words=way.words, failures=way.failures, concluding=True)
@@ -132,9 +129,11 @@ class _Turn:
         found = [traced(call, tools[call.name], said) for call in reply.calls]
         possible = [(call, doubts) for call, doubts in found if "invented" not in doubts.values()]
         first_step = self.request.messages[-1].role == "user"
-        settled = not first_step or any(not doubts for _, doubts in possible)
+        given = [call for call, doubts in possible if not doubts]
+        evident = any(composes(tools[call.name]) or said.shares_a_figure(call) for call in given)
         # To ask a third time for what the user puts in other words would get the same answer.
-        if possible and (settled or await self._leans(SURE if said.times_asked > 1 else CERTAIN)):
+        odds = SURE if given or said.times_asked > 1 else CERTAIN
+        if possible and (evident or not first_step or await self._leans(odds)):
             return replace(reply, calls=distinct(call for call, _ in possible))
         if self.request.answer_schema or not (first_step and await self._leans(SURE)):
             return await self._write(self.request.messages, (), concluding=True)

@@ -85,6 +85,10 @@ class Said:
             unused or _QUANTITY.search(request) is not None,
         )
 
+    def shares_a_figure(self, call: Call) -> bool:
+        """Whether a call has taken a number from the request, which is a good sign that it fits."""
+        return not set(_figures(self.request)).isdisjoint(_figures(str(list(call.arguments.values()))))
+
 
 def _request(messages: Sequence[Message]) -> list[str]:
     """The user's last message, after those that were met with a question for an argument, or with nothing."""
@@ -97,9 +101,10 @@ def _request(messages: Sequence[Message]) -> list[str]:
     return parts[::-1]
 
 
-def is_open_ended(tool: ToolSpec) -> bool:
-    """Whether a call can be made with no value from the user."""
-    return all(_COMPOSED.search(name) for name in tool.parameters.get("required", ()))
+def composes(tool: ToolSpec) -> bool:
+    """Whether all that it needs is text of the model's own, such as a command, so that any request may suit it."""
+    required = tool.parameters.get("required", ())
+    return bool(required) and all(_COMPOSED.search(name) for name in required)
 
 
 def traced(call: Call, tool: ToolSpec, said: Said) -> tuple[Call, dict[str, Source]]:
