@@ -188,6 +188,20 @@ async def test_an_answer_must_tell_the_result_and_nothing_else(answer, text):
     assert "".join(pieces) == reply.text == text.format(answer=answer, table=shown)
 
 
+async def test_another_agents_answer_is_passed_on_and_a_saved_file_is_named():
+    assert (await complete(Runtime(), after({"status": "ok", "data": {"answer": "Five."}}))).text == "Five."
+    saved = after({"status": "ok", "message": "Saved 5 rows as a.csv.", "data": {"file": "a.csv"}})
+    assert (await complete(Runtime(words="I can do that."), saved)).text == "I can do that.\n\nSaved 5 rows as a.csv."
+
+
+async def test_it_does_not_go_on_to_a_call_that_it_has_made_before():
+    wrong, right = Call("1", "bash", {"command": "cat /a"}), Call("2", "bash", {"command": "cat a"})
+    messages = [*ASKED, Message("assistant", calls=(wrong,)), Message("tool", '{"status":"error"}', is_error=True)]
+    messages += [Message("assistant", calls=(right,)), Message("tool", '{"status":"ok","data":{"stdout":"Ana"}}')]
+    reply = await complete(Runtime(wrong, words="It is Ana."), Request(messages, [SHELL]))
+    assert (reply.calls, reply.text) == ((), "It is Ana.")
+
+
 async def test_a_long_result_is_given_as_it_is_and_not_retyped():
     reply = await complete(runtime := Runtime(), table(["a|b", 1], ["c\nd", None], ["e", 2.5], ["f", True]))
     assert reply.text.splitlines()[2:] == ["| a\\|b | 1 |", "| c d |  |", "| e | 2.5 |", "| f | true |"]

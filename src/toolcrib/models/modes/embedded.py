@@ -92,9 +92,16 @@ class _Turn:
         done = all(tool.name in request.coaching for tool in request.tools) and not advised
         if not done and await self._leans(WILLING):
             reply = await self._write(request.messages, request.tools, words=False)
-            if not way_out(request, reply.calls):
+            turn = takewhile(lambda message: message.role != "user", reversed(request.messages))
+            made = [(call.name, call.arguments) for message in turn for call in message.calls]
+            if not reply.calls or any((call.name, call.arguments) not in made for call in reply.calls):
                 return reply
-        if self._checks and steps and len(steps[0]) == 1 and (text := listing(request.messages[-1])):
+        if (
+            self._checks
+            and steps
+            and len(steps[0]) == 1
+            and (text := listing(request.messages[-1], alone=len(steps) == 1))
+        ):
             return Reply(text)
         return await self._write(request.messages, (), concluding=True)
 

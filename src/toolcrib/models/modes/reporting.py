@@ -63,8 +63,12 @@ def advice_on_nothing(result: Message) -> str | None:
     return None
 
 
-def listing(result: Message) -> str:
-    """A result of many rows or lines, or of none, laid out for a person. Empty for any other."""
+def listing(result: Message, *, alone: bool) -> str:
+    """A result that needs no retelling: many rows or lines, or none, or `alone` another agent's answer."""
+    with suppress(ValueError):
+        match parse(result.text):
+            case {"data": {"answer": str(answer), **rest}} if alone and not rest:
+                return answer
     if (advice := advice_on_nothing(result)) is not None:
         return prompt("nothing").format(advice=advice).strip()
     text, lines = _laid_out(result)
@@ -100,6 +104,8 @@ def _laid_out(result: Message) -> tuple[str, int]:
                 return f"{_table(columns, rows)}\n\n{whole.get('message', '')}".strip(), len(rows)
             case str(text) | {"stdout": str(text)} | {"answer": str(text)}:
                 return text.strip(), len(text.strip().splitlines())
+            case {"file": str()} if whole.get("message"):
+                return whole["message"], 1
     return "", 0
 
 
