@@ -98,11 +98,10 @@ async def measure(options: argparse.Namespace) -> None:
     baseline = [await is_right(item, tagged) for item in items[: options.baseline_limit]]
     await tagged.aclose()
     beside = {group: share(its) | its_more for group, (_, its, its_more) in groups.items() if its}
-    reporting.report(options, scored, baseline, baseline_n=len(baseline), **more, **beside)
+    reporting.report(options, scored, baseline, **more, **beside)
 
 
 if __name__ == "__main__":
     parser = reporting.parser(__doc__)
     real_model.add_options(parser)
-    parser.add_argument("--baseline-limit", type=int, metavar="N", help="score the baseline on the first N items only")
     asyncio.run(measure(parser.parse_args()))

@@ -51,6 +51,7 @@ def calls_in(reply: Reply) -> list[tuple[str, dict[str, Any]]]:
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct", help="provider:model")
     parser.add_argument("--base-url", help="for a model behind a server")
+    parser.add_argument("--baseline-limit", type=int, metavar="N", help="score the baseline on the first N items only")
     parser.add_argument("--cache", type=Path, default=user_cache_path("toolcrib", appauthor=False) / "replies")
 
 

@@ -51,6 +51,7 @@ def report(options: argparse.Namespace, scored: Sequence[bool], baseline: Sequen
         "score": round(sum(scored) / len(scored), 4),
         "baseline": round(sum(baseline) / len(baseline), 4),
         "interval": wilson(sum(scored), len(scored)),
+        "baseline_n": len(baseline),
         "baseline_interval": wilson(sum(baseline), len(baseline)),
         "part": options.part,
         "seed": options.seed,

@@ -82,8 +82,9 @@ async def one_shot(model: Model, database: Path, question: str) -> str:
 
 async def measure(options: argparse.Namespace) -> None:
     lines = (options.data / "questions.jsonl").read_text(encoding="utf-8").splitlines()
+    chosen = reporting.sample([json.loads(line) for line in lines], options)
     # By database, so that the model reads each schema once.
-    items = sorted(reporting.sample([json.loads(line) for line in lines], options), key=lambda item: item["db_id"])
+    items = sorted(chosen, key=lambda item: item["db_id"])
     files = {
         item["db_id"]: options.data.resolve() / f"database/{item['db_id']}/{item['db_id']}.sqlite" for item in items
     }
@@ -113,13 +114,13 @@ async def measure(options: argparse.Namespace) -> None:
     baseline = [
         matches(files[item["db_id"]], await one_shot(plain, files[item["db_id"]], item["question"]), item["query"])
         for item in items
+        if item in chosen[: options.baseline_limit]
     ]
     await model.aclose()
     await plain.aclose()
     shares = {stage: round(right / len(items), 4) for stage, right in stages.items()}
     # Any query that finds nothing matches a gold query that finds nothing.
     telling = {"n": sum(with_rows), "right": sum(compress(scored, with_rows))}
-    telling["baseline_right"] = sum(compress(baseline, with_rows))
     answered = round(ran / len(items), 4)
     reporting.report(options, scored, baseline, answered=answered, stages=shares, gold_has_rows=telling, **cost)
 
