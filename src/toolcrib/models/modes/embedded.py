@@ -28,7 +28,7 @@ from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.modes.provenance import Said, composes, traced
 from toolcrib.models.modes.reporting import advice_on_nothing, briefly, checked, listing
-from toolcrib.models.modes.transcript import Style, inert, prompt, retell
+from toolcrib.models.modes.transcript import Style, inert, last_results, prompt, retell
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
 
@@ -182,9 +182,9 @@ class _Turn:
                 hinted[index] = Message("user", prompt("clue").format(question=message.text, clue=clue))
         told = retell(with_examples(replace(self.request, messages=hinted)), _GOING_ON)
         if messages[-1].role == "tool":
-            results = list(takewhile(lambda message: message.role == "tool", reversed(messages)))
+            results = last_results(messages)
             question = next((message for message in reversed(messages) if message.role == "user"), messages[0])
-            told[-1] = retell(Request([question, messages[-len(results) - 1], *reversed(results)]), closing)[-1]
+            told[-1] = retell(Request([question, messages[-len(results) - 1], *results]), closing)[-1]
         return replace(self.request, messages=told, tools=(), on_text=None)
 
     def _held_to_names(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
 
 from toolcrib.core.messages import Message
 from toolcrib.core.values import Json, dump, parse
 from toolcrib.models.modes.call_lists import spaced
-from toolcrib.models.modes.transcript import prompt
+from toolcrib.models.modes.transcript import last_results, prompt
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 # A capital inside a sentence.
@@ -80,8 +79,7 @@ def checked(answer: str, messages: Sequence[Message]) -> str:
     result, answer = messages[-1], re.sub(r'\A"([^"]*)"\Z', r"\1", answer)
     text, lines = _laid_out(result)
     if not is_grounded(answer, messages) or (lines and _REFUSAL.match(answer) and not _REFUSAL.match(text)):
-        results = list(takewhile(lambda message: message.role == "tool", reversed(messages)))
-        return prompt("ungrounded").format(result="\n\n".join(map(_shown, reversed(results))))
+        return prompt("ungrounded").format(result="\n\n".join(map(_shown, last_results(messages))))
     # "The file was read" tells the user nothing.
     news = _words(text) - _words(" ".join(message.text for message in messages if message.role == "user"))
     return f"{answer}\n\n{text}" if lines and news and news.isdisjoint(_words(answer)) else answer

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Request
@@ -33,6 +33,11 @@ def prompt(name: str) -> str:
 def inert(text: str) -> str:
     """`text` with nothing in it that would be a call if the model repeated it."""
     return _MARKUP.sub(r"[\1]", text)
+
+
+def last_results(messages: Sequence[Message]) -> list[Message]:
+    """The tool messages with which a history ends, in order."""
+    return list(takewhile(lambda message: message.role == "tool", reversed(messages)))[::-1]
 
 
 def retell(request: Request, style: Style) -> list[Message]:
