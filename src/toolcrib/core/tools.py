@@ -29,6 +29,12 @@ class CallContext:
     """Details of whom the run is for, given by the program that started it."""
     via: tuple[str, ...] = ()
     """The agents elsewhere that have forwarded this request so far, so that a loop can be stopped."""
+    person: str = ""
+    """Whom the run is for, where that is not the operator: a user key's name, or a channel and its sender."""
+    dry_run: bool = False
+    """The call is a read within a dry run, and must leave nothing behind."""
+    preview: Json = None
+    """For a write, its preview just before it started. A tool that finds things changed since then sends nothing."""
     created_files: list[Path] = field(default_factory=list)
     """A tool adds each file that it creates, so that deleting the session can delete them."""
     http_statuses: list[int] = field(default_factory=list)
@@ -57,6 +63,10 @@ class Tool:
     preview: Callable[[JsonObject, CallContext], Awaitable[Json]] | None = None
     """What the call would really send, with no side effect, for approvals and dry runs. It may raise ToolError.
     An approval is bound to it, so it must be the same each time for the same call."""
+    identity: Callable[[Json], Json] | None = None
+    """Given a preview, what two calls share when they would send the same thing. The whole preview, by default."""
+    revision: str = ""
+    """A digest of the code that runs, where the manifest does not hold it. An approval is bound to it."""
     briefing: Callable[[str], Awaitable[str]] | None = None
     """Text for the system prompt, such as a database's schema, given the question. Actions may share one."""
     coaching: Callable[[], Awaitable[Coaching]] | None = None
@@ -95,6 +105,10 @@ class Setup:
     @property
     def files_folder(self) -> Path:
         return self.root / "files"
+
+    def files_of(self, context: CallContext) -> Path:
+        """The folder in which a call finds and makes files."""
+        return self.files_folder
 
 
 Config = TypeVar("Config", bound=ToolConfig)

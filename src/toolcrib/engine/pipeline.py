@@ -39,6 +39,7 @@ class Proposal:
     signature: str = ""
     question: str = ""
     """Why a person has to be asked; empty where nobody has."""
+    unredacted_preview: Json = None
 
 
 _JUST_RUN = Proposal(None, "")
@@ -117,7 +118,7 @@ class Pipeline:
         bound = self.manifest.secrets.redact_value(
             [preview, tool.address, tool.description, tool.parameters, definition, arguments]
         )
-        return Proposal(bound[0], digest(bound))
+        return Proposal(bound[0], digest([*bound, tool.revision] if tool.revision else bound), unredacted_preview=preview)
 
     async def _execute(
         self, run: RunState, step: Step, action: Action, context: CallContext, proposal: Proposal, by: str | None
@@ -126,6 +127,7 @@ class Pipeline:
         start: JsonObject = {"step": step.key, "tool": tool.address, "repeatable": action.repeatable}
         if writes:
             start |= {"signature": proposal.signature, "binding": proposal.binding, "preview": proposal.preview}
+            context = replace(context, preview=proposal.unredacted_preview)
         if by is not None:
             start["by"] = step.decided_by = by
         doubt = Result("unknown", _INTERRUPTED) if step.begun_write else None
@@ -176,8 +178,16 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
     if seconds_left is not None and action.tool.effect == "read":
         timeout = min(timeout, max(round(seconds_left, 1), 0.1))
     key = hashlib.sha256(f"{run.id} {step.key}".encode()).hexdigest()[:32]
+    options = run.options
     return CallContext(
-        run.id, run.session_id, key, timeout, run.options.get("client", {}), tuple(run.options.get("via", ()))
+        run.id,
+        run.session_id,
+        key,
+        timeout,
+        options.get("client", {}),
+        tuple(options.get("via", ())),
+        options.get("person", ""),
+        options.get("dry_run", False),
     )
 
 

@@ -179,7 +179,9 @@ def begin(event: Event, parent: RunState | None) -> RunState:
     """The state after `run.started`."""
     data = event.data
     options: JsonObject = {
-        key: data[key] for key in ("model", "client", "owner", "via", "source", "dry_run", "redacted") if key in data
+        key: data[key]
+        for key in ("model", "client", "owner", "person", "via", "source", "dry_run", "redacted")
+        if key in data
     }
     prompt = Message("user", data["question"])
     run = RunState(

@@ -39,6 +39,8 @@ class Caller:
     """Details that override those of its requests."""
     key_id: str = ""
     """Not secret. `Service.keys.current(key_id)` says whether the key still holds."""
+    sender: str = ""
+    """For a channel, which has one name for all who write to it: which of them this is."""
 
     @classmethod
     def of(cls, key: Key) -> Self:
@@ -51,6 +53,11 @@ class Caller:
     def owner(self) -> str | None:
         """The only owner whose runs it reaches; None where it reaches all."""
         return self.name if self.role == "user" else None
+
+    @property
+    def person(self) -> str:
+        """Whose files its runs work in. Empty for the operator."""
+        return "" if self.role != "user" else f"{self.name}:{self.sender}" if self.sender else self.name
 
     def require(self, *roles: Role) -> None:
         if self.role not in roles:

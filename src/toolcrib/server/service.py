@@ -142,6 +142,7 @@ class Service(Reading):
         document: Callable[[Run], T],
     ) -> Job[T]:
         options = asked | {"client": {**(asked["client"] or {}), **caller.client}, "owner": caller.name}
+        options["person"] = caller.person
         options["own_session"] = bool(caller.owner and asked["session"])
 
         async def launch(run_id: str) -> Job[T]:

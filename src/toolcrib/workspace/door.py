@@ -42,6 +42,7 @@ class Workspace(Records):
         session: str | None = None,
         client: Mapping[str, Any] | None = None,
         owner: str | None = None,
+        person: str = "",
         run_id: str | None = None,
         via: Sequence[str] = (),
         own_session: bool = False,
@@ -61,6 +62,7 @@ class Workspace(Records):
             run_id,
             client=client,
             owner=owner,
+            person=person,
             via=via,
             dry_run=dry_run,
             redacted=stored != given,
@@ -91,6 +93,7 @@ class Workspace(Records):
         model: str | None = None,
         client: Mapping[str, Any] | None = None,
         owner: str | None = None,
+        person: str = "",
         run_id: str | None = None,
         via: Sequence[str] = (),
         history: Sequence[tuple[str, str]] = (),
@@ -114,7 +117,7 @@ class Workspace(Records):
         prompt, blocked = blocked_in(prompt, frozenset(config.block), regions)
         history = map_text(history, lambda text: blocked_in(text, frozenset(config.block), regions)[0])
         recorder = self._engine.recorder(on_event)
-        options = {"model": model, "client": client, "owner": owner, "via": via, "dry_run": dry_run}
+        options = {"model": model, "client": client, "owner": owner, "person": person, "via": via, "dry_run": dry_run}
         options |= {"own_session": own_session, "fingerprint": fingerprint}
         run = self._begin(recorder, agent, prompt, session, run_id, history=history, **options)
         if blocked:

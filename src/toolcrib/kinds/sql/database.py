@@ -112,7 +112,7 @@ class Database:
 
         try:
             # The file belongs to this task and not to the thread, so that it goes the moment the call is cancelled.
-            with create_file(self._setup.files_folder, filename, context) as file:
+            with create_file(self._setup.files_of(context), filename, context) as file:
                 columns, count = await self._run(statement, job, save)
         except OSError as error:
             raise ToolError(f'"{filename}" cannot be written: {error.strerror}.') from error
