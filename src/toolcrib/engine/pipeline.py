@@ -118,7 +118,9 @@ class Pipeline:
         bound = self.manifest.secrets.redact_value(
             [preview, tool.address, tool.description, tool.parameters, definition, arguments]
         )
-        return Proposal(bound[0], digest([*bound, tool.revision] if tool.revision else bound), unredacted_preview=preview)
+        return Proposal(
+            bound[0], digest([*bound, tool.revision] if tool.revision else bound), unredacted_preview=preview
+        )
 
     async def _execute(
         self, run: RunState, step: Step, action: Action, context: CallContext, proposal: Proposal, by: str | None
