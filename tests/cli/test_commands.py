@@ -104,7 +104,7 @@ def test_a_traceback_goes_to_the_log_only_and_without_the_secret(site):
         (["call", "echo", "--args", "{text: 1}"], "not valid JSON"),
         (["run", "nobody", "Hi"], 'no agent "nobody"'),
         (["-f", "missing.yaml", "tools"], "missing.yaml: no such file"),
-        (["resolve", "p_1"], "either --done"),
+        (["resolve", "p_1"], "one of --done"),
     ],
 )
 def test_bad_usage_exits_with_2(site, arguments, words):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -189,3 +190,130 @@ async def test_a_run_goes_on_only_under_the_profile_that_it_began_with(site):
 async def test_an_actions_own_rules_and_the_stricter_default_decide(site, settings):
     async with site.write(manifest(settings)).open() as crib:
         assert (await crib.call("send", {"to": "ana"}, approved_by="")).status == "pending"
+
+
+@pytest.fixture
+def days_later(monkeypatch):
+    now = time.time
+    return lambda days: monkeypatch.setattr(time, "time", lambda: now() + days * 86_400)
+
+
+@pytest.mark.parametrize(
+    ("settings", "days"),
+    [("", 7), ("expires: 2d", 2), ("expires: 1h, per_action: {send: {expires: 30 D}}", 30)],
+)
+async def test_an_approval_expires(site, days_later, settings, days):
+    async with site.write(manifest(settings)).open(ScriptedModel(call("send", to="ana"))) as crib:
+        run = await crib.run("clerk", "Go.")
+        days_later(days - 0.01)
+        assert await crib.pending() == run.pending
+        days_later(days + 0.01)
+        with pytest.raises(Conflict, match="Nobody approved send in time"):
+            await crib.decide(run.pending[0].id, "approve")
+        run = await crib.get_run(run.id)
+        assert (run.status, run.cause, run.calls[0].status, await crib.pending()) == (
+            "cancelled",
+            "expired",
+            "denied",
+            [],
+        )
+        assert [made["decision"] for made in (await crib.audit())[0].decisions] == ["expire"]
+    assert site.ledger == []
+
+
+async def test_one_expired_request_leaves_its_run_waiting_for_the_others(site, days_later):
+    site.write("""
+    tools: [{name: send, function: sample.send}, {name: quick, function: sample.send, expires: 1h}]
+    agents: [{name: clerk, tools: [send, quick]}]
+    """)
+    async with site.open(ScriptedModel([call("quick", to="a"), call("send", to="b")], "Half done.")) as crib:
+        await crib.run("clerk", "Go.")
+        days_later(1)
+        (item,) = await crib.pending()
+        run = await crib.decide(item.id, "approve")
+    assert (run.text, [one.status for one in run.calls]) == ("Half done.", ["denied", "ok"])
+
+
+async def test_an_unknown_outcome_never_expires(site, days_later):
+    async with site.write("tools: [{name: drop, function: sample.send_and_drop, approval: allow}]").open() as crib:
+        await crib.call("drop", {"to": "a"})
+        days_later(400)
+        assert [item.reason for item in await crib.pending()] == ["unknown_outcome"]
+        assert (await crib.call("drop", {"to": "a"})).status == "pending"
+
+
+async def test_an_approval_that_was_given_and_never_acted_on_expires_too(site, days_later):
+    item = (await waiting(site)).pending[0]
+    async with site.open(ScriptedModel()) as crib:
+        await crib.finish_writes(0)
+        deciding = asyncio.create_task(crib.decide(item.id, "approve"))
+        while await crib.pending():
+            await asyncio.sleep(0.01)
+    await asyncio.wait([deciding])
+    days_later(400)
+    async with site.open(ScriptedModel()) as crib:
+        (again,) = (await crib.resume(item.run_id)).pending
+    assert ("expired" in again.message, site.ledger) == (True, [])
+
+
+@pytest.mark.parametrize("written", ["7", "0d", "soon", "1 month", "99999w"])
+async def test_a_wrong_expiry_is_a_manifest_error(site, written):
+    with pytest.raises(ManifestError, match=r"toolcrib.yaml:3: .*expires.*such as 30m"):
+        site.write(manifest(f"expires: {written}")).open()
+
+
+async def test_changing_the_expiry_voids_no_approval(site):
+    item = (await waiting(site)).pending[0]
+    async with site.write(manifest("expires: 2d")).open(ScriptedModel("Sent.")) as crib:
+        assert (await crib.decide(item.id, "approve")).status == "completed"
+
+
+async def test_an_approver_sees_what_was_said_after_the_request(site):
+    long = "Let me think. " * 100 + "No, do not send it."
+    async with site.write(manifest()).open(ScriptedModel("Hi.", call("send", to="a"), *["Ok."] * 3)) as crib:
+        for text, session in (("Hello", "s"), ("Send it", "s"), ("Wait", "s"), ("Unrelated", "t"), (long, "s")):
+            await crib.run("clerk", text, session=session)
+        (item,) = await crib.pending()
+    assert [said["text"] for said in item.said_since] == ["Wait", long]
+    assert "No, do not send it." in " ".join(site.cli("pending").stdout.split())
+
+
+async def test_a_user_withdraws_a_request_by_saying_so(site):
+    def withdraw(request):
+        shown = json.loads(next(message.text for message in request.messages if message.role == "tool"))
+        assert request.tools[-1].parameters["properties"]["id"]["enum"] == [shown["id"]]
+        return call("withdraw_request", id=shown["id"])
+
+    model = ScriptedModel(call("send", to="a"), call("withdraw_request", id="p"), "No.", withdraw, "Withdrawn.", "Bye.")
+    async with site.write(manifest()).open(model) as crib:
+        first = await crib.run("clerk", "Send it", session="s", owner="ann")
+        assert (await crib.run("clerk", "Withdraw theirs", session="other")).calls[0].status == "error"
+        assert (await crib.run("clerk", "Never mind", session="s", owner="ann")).calls[0].success
+        await crib.run("clerk", "Thanks", session="s")
+        assert await crib.pending() == []
+        with pytest.raises(Conflict, match="withdrawn"):
+            await crib.decide(first.pending[0].id, "approve")
+        first = await crib.get_run(first.id)
+    assert (first.status, first.cause, first.calls[0].decided_by, site.ledger) == ("cancelled", "withdrawn", "ann", [])
+    assert [tool.name for tool in model.requests[-1].tools] == ["send"]
+
+
+async def test_the_model_gets_the_note_of_an_approval_and_of_a_retry(site):
+    site.write(manifest().replace("sample.send", "sample.send_and_drop"))
+    async with site.open(model := ScriptedModel(call("send", to="a"), "Sent.")) as crib:
+        run = await crib.run("clerk", "Go.")
+        run = await crib.decide(run.pending[0].id, "approve", reason="Say that it takes 5 days.")
+        await crib.decide(run.pending[0].id, "retry", reason="Apologise for the delay.")
+    note = json.loads(model.requests[1].messages[-1].text)["note_from_the_approver"]
+    assert note == "Say that it takes 5 days.\nApologise for the delay."
+
+
+@pytest.mark.parametrize("word", ["drop", "deny"])
+async def test_a_dropped_write_stays_unknown(site, word):
+    site.write(manifest("approval: allow").replace("sample.send", "sample.send_and_drop"))
+    async with site.open(model := ScriptedModel(call("send", to="a"), "I do not know.")) as crib:
+        run = await crib.decide((await crib.run("clerk", "Go.")).pending[0].id, word)
+        assert (run.status, run.calls[0].status, await crib.pending()) == ("completed", "unknown", [])
+        assert (await crib.audit())[0].status == "dropped"
+        assert "was dropped" in (await crib.call("send", {"to": "a"})).message
+    assert "may have been carried out" in model.requests[1].messages[-1].text

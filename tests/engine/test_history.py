@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from toolcrib.core.errors import ContextOverflow
+from tests.server.shop import Held
+from toolcrib.core.errors import ContextOverflow, ModelError
 from toolcrib.testing import ScriptedModel, ScriptedServer, call
 
 MANIFEST = """
@@ -40,16 +41,15 @@ async def test_a_later_prompt_sees_earlier_calls_as_real_tool_messages_after_a_r
 
 async def test_every_window_size_keeps_calls_with_their_results(site):
     steps = [step for number in range(4) for step in (call("echo", text=f"word {number} " * 20), "Done.")]
-    async with site.write(MANIFEST).open(ScriptedModel(*steps)) as crib:
-        for number in range(4):
-            await crib.run("clerk", f"Question {number}", session="s")
     lengths = set()
     for window in range(200, 1300, 60):
-        async with site.open(model := ScriptedModel(RuntimeError("only looking"), context_tokens=window)) as crib:
-            with pytest.raises(RuntimeError):
-                await crib.run("clerk", "Last", session="s")
-        assert_paired(model.requests[0])
-        lengths.add(len(model.requests[0].messages))
+        async with site.write(MANIFEST).open(model := ScriptedModel(*steps, "Ok.")) as crib:
+            for number in range(4):
+                await crib.run("clerk", f"Question {number}", session=str(window))
+            model.context_tokens = window
+            await crib.run("clerk", "Last", session=str(window))
+        assert_paired(model.requests[-1])
+        lengths.add(len(model.requests[-1].messages))
     assert lengths == {2, 6, 10, 14, 18}
 
 
@@ -134,3 +134,37 @@ async def test_a_large_result_of_an_earlier_run_reads_the_same_and_can_still_be_
         later = await crib.run("clerk", "And the last?", session="s")
     assert model.requests[2].messages[3].text == model.requests[1].messages[3].text
     assert later.calls[0].data["text"].endswith('"item 19999"]}')
+
+
+def said(request):
+    return [message.text for message in request.messages if message.role == "user"]
+
+
+@pytest.mark.parametrize("ending", ["failed", "cancelled", "interrupted"])
+async def test_a_prompt_that_got_no_reply_stays_in_the_history(site, ending):
+    step = {"failed": ModelError("down"), "cancelled": Held("Never."), "interrupted": RuntimeError()}[ending]
+    async with site.write(MANIFEST).open(model := ScriptedModel("Refunded.", step, "Ok.")) as crib:
+        await crib.run("clerk", "Refund order 7", session="s")
+        second = asyncio.create_task(crib.run("clerk", "Where is order 9?", session="s", run_id="second"))
+        if ending == "cancelled":
+            await asyncio.to_thread(step.reached.wait)
+            await crib.cancel("second")
+        await asyncio.gather(second, return_exceptions=True)
+        await crib.run("clerk", "Try again", session="s")
+    assert said(model.requests[-1]) == ["Refund order 7", "Where is order 9?", "Try again"]
+    assert shape(model.requests[-1]) == ["system", *["user", "assistant"] * 2, "user"]
+
+
+async def test_messages_that_came_while_a_call_waited_reach_the_model_in_their_order(site):
+    model = ScriptedModel("Hello.", call("send", to="a"), "Two.", "Three.", call("echo", text="x"), "Sent.", "Four.")
+    async with site.write(MANIFEST).open(model) as crib:
+        runs = [await crib.run("clerk", text, session="s") for text in ("zero", "one", "two", "three")]
+        await crib.decide(runs[1].pending[0].id, "approve")
+        await crib.run("clerk", "four", session="s")
+    for request in model.requests[4:6]:
+        *texts, reminder = said(request)
+        assert texts == ["zero", "one", "two", "three"]
+        assert reminder.startswith("[Toolcrib]") and reminder.endswith(": one")
+        assert shape(request)[:12] == ["system", *["user", "assistant"] * 5, "tool"]
+        assert_paired(request)
+    assert said(model.requests[6]) == ["zero", "one", "two", "three", "four"]

@@ -1,8 +1,9 @@
 import asyncio
+import time
 
 import pytest
 
-from toolcrib.core.errors import UsageError
+from toolcrib.core.errors import ModelError, UsageError
 from toolcrib.testing import ScriptedModel, call
 
 MANIFEST = """
@@ -133,3 +134,69 @@ async def test_an_interrupted_idempotent_write_whose_tool_has_gone_goes_to_a_per
     site.write(MANIFEST.replace("name: hang", "name: other").replace(" hang,", ""))
     async with site.open(ScriptedModel()) as crib:
         assert [item.reason for item in (await crib.resume("r")).pending] == ["unknown_outcome"]
+
+
+@pytest.mark.parametrize("session", ["s", "another"])
+async def test_asking_again_after_a_run_failed_past_its_write_asks_and_says_why(site, session):
+    async with site.open(ScriptedModel(call("send", to="a"), ModelError("down"), call("send", to="a"), "Ok.")) as crib:
+        failed = await crib.run("clerk", "Send it.", session="s")
+        (item,) = (await crib.run("clerk", "Send it.", session=session)).pending
+        assert item.message == f"This repeats a write that succeeded just now (run {failed.id})."
+        assert len(site.ledger) == 1
+        await crib.decide(item.id, "approve")
+        assert (await crib.call("send", {"to": "a"})).success, "the latest is known to have worked"
+    assert len(site.ledger) == 3
+
+
+async def test_a_write_that_is_made_again_on_purpose_runs(site):
+    async with site.open(ScriptedModel(*[call("send", to="a"), "Sent."] * 2)) as crib:
+        assert [(await crib.run("clerk", "Go.", session="s")).status for _ in range(2)] == ["completed"] * 2
+    assert [site.cli("call", "send", "--args", '{"to": "a"}').returncode for _ in range(2)] == [0, 0]
+    assert len(site.ledger) == 4
+
+
+async def test_an_approver_is_told_of_a_write_that_has_just_succeeded(site):
+    async with site.write("tools: [{name: send, function: sample.send}]").open() as crib:
+        await crib.call("send", {"to": "a"}, approved_by="ops")
+        assert "succeeded just now" in (await crib.call("send", {"to": "a"})).pending.message
+
+
+async def test_an_undelivered_answer_holds_back_the_same_write_for_a_day(site, monkeypatch):
+    async with site.open() as crib:
+        await crib.call("send", {"to": "a"}, acknowledge=False)
+        held = await crib.call("send", {"to": "a"}, approved_by="ops")
+        assert held.status == "pending", "an approval that was given beforehand does not cover a repeat"
+        await crib.decide(held.pending.id, "deny")
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 86_500)
+        assert (await crib.call("send", {"to": "a"})).success
+
+
+async def test_of_identical_writes_at_the_same_moment_one_is_sent(site):
+    async with site.open() as one, site.open() as two:
+        await asyncio.gather(one.tools(), two.tools())
+        for to in map(str, range(10)):
+            records = await asyncio.gather(*(crib.call("send", {"to": to}) for crib in (one, one, two, two)))
+            assert sorted(record.status for record in records) == ["ok", "pending", "pending", "pending"]
+        assert (await one.decide(next(one for one in records if one.pending).pending.id, "approve")).calls[0].success
+    assert len(site.ledger) == 11
+
+
+async def test_two_people_or_two_idempotency_keys_may_send_the_same_thing(site):
+    async with site.open() as crib:
+        people = [crib.call("send", {"to": "a"}, person=name) for name in ("ann", "bob")]
+        keyed = [crib.call("send", {"to": "b"}, fingerprint=key, approved_by="ops") for key in "12"]
+        assert all(record.success for record in await asyncio.gather(*people, *keyed))
+
+
+async def test_an_approval_is_asked_for_again_once_its_twin_has_been_sent(site):
+    async with site.write("tools: [{name: send, function: sample.send}]").open() as crib:
+        first = await crib.call("send", {"to": "a"})
+        assert (await crib.call("send", {"to": "a"}, approved_by="ops")).success
+        (again,) = (await crib.decide(first.pending.id, "approve")).pending
+        assert ("succeeded just now" in again.message, len(site.ledger)) == (True, 1)
+        assert (await crib.decide(again.id, "approve")).status == "completed"
+
+
+async def test_a_list_of_one_does_not_disguise_a_repeat(site):
+    async with site.open(ScriptedModel(call("send", to="a"), call("send", to=["a"]))) as crib:
+        assert (await crib.run("clerk", "Go.")).status == "waiting"

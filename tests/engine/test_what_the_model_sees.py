@@ -92,17 +92,17 @@ async def test_a_trusted_model_sees_identifiers_but_no_secret(site):
     assert TOKEN not in seen
 
 
-async def test_a_blocked_class_is_refused_in_prompts_and_calls_and_hidden_in_results(site):
-    model = ScriptedModel(
-        call("customer", number=1), call("send", to="x", text="5555 5555 5555 4444"), "No.", trusted=True
-    )
+async def test_a_blocked_class_becomes_a_marker_in_prompts_and_results_and_is_refused_in_calls(site):
+    sends = [call("send", to="x", text=text) for text in ("5555 5555 5555 4444", "Card: [blocked card number]")]
+    model = ScriptedModel("I cannot take cards.", call("customer", number=1), sends, "No.", trusted=True)
     async with site.open(model) as crib:
-        refused = await crib.run("careful", f"Charge {CUSTOMER['card']}")
-        assert (refused.status, refused.question) == ("failed", "Charge [blocked card number]")
+        first = await crib.run("careful", f"Charge {CUSTOMER['card']}")
+        assert (first.status, first.text) == ("completed", "I cannot take cards.")
+        assert first.question == model.requests[0].messages[-1].text == "Charge [blocked card number]"
         assert CUSTOMER["card"].encode() not in site.stored_bytes()
         run = await crib.run("careful", "Look up customer 1")
-    assert CUSTOMER["card"] not in model.requests[1].messages[-1].text
-    assert run.calls[1].status == "denied"
+    assert CUSTOMER["card"] not in model.requests[2].messages[-1].text
+    assert [one.status for one in run.calls] == ["ok", "denied", "denied"]
 
 
 async def test_no_page_of_a_long_result_shows_part_of_an_identifier(site):

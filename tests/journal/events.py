@@ -15,9 +15,11 @@ def waiting(run_id, sequence):
 
 
 def finished(run_id, sequence, data, **more):
-    return Event(run_id, sequence, "call.finished", {"step": "1:c", "data": data} | more, 1767225600.1234567)
+    return Event(
+        run_id, sequence, "call.finished", {"step": "1:c", "status": "ok", "data": data} | more, 1767225600.1234567
+    )
 
 
 def held(run_id, sequence, pending_id, signature):
-    data = {"signature": signature, "pending": {"id": pending_id, "reason": "unknown_outcome"}}
-    return Event(run_id, sequence, "call.pending", data, 3.0)
+    item = {"id": pending_id, "reason": "unknown_outcome", "tool": "t", "preview": AWKWARD}
+    return Event(run_id, sequence, "call.pending", {"step": "1:c", "signature": signature, "pending": item}, 3.0)

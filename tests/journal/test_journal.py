@@ -75,16 +75,34 @@ async def test_of_two_owners_only_one_can_begin_a_session(place):
     await asyncio.gather(*(one.aclose() for one in journals))
 
 
-async def test_doubts_and_started_writes_are_found_until_they_are_settled(journal):
-    write = Event("r", 2, "call.started", {"signature": "pay", "preview": AWKWARD}, 5.0)
-    await journal.append([started("r"), write, held("r", 3, "p", "pay"), waiting("r", 4)])
-    assert await journal.in_doubt("pay") and not await journal.in_doubt("other")
+async def test_a_write_is_found_by_its_twins_as_it_goes_from_started_to_settled(journal):
+    async def twins(run_id="x", signature="pay", sends="", tool="t"):
+        return [twin.status for twin in await journal.audit.twins(run_id, "1:c", signature, sends, tool)]
+
+    start = {"step": "1:c", "tool": "t", "signature": "pay", "sends": "post", "preview": AWKWARD}
+    await journal.append([started("r"), Event("r", 2, "call.started", start, 5.0)])
+    assert await twins() == await twins(signature="other", sends="post") == ["started"]
+    assert await twins("r") == await twins(signature="other") == await twins("x", "other", "post", "u") == []
+    await journal.append([held("r", 3, "p", "pay"), waiting("r", 4)])
+    assert await twins() == ["unknown"]
     assert await journal.open_pending() == await journal.open_pending("s") == [held("r", 3, "p", "pay")]
-    assert (await journal.writes_since("s", "x", 1.5), await journal.writes_since("s", "r", 1.5)) == ({"pay"}, set())
     assert (await journal.run_of_pending("p"), await journal.idle_sessions(9.0)) == ("r", [])
-    await journal.append([Event("r", 5, "call.decided", {"id": "p"}, 6.0)])
-    assert not await journal.in_doubt("pay")
+    decided = {"step": "1:c", "id": "p", "decision": "done", "by": AWKWARD}
+    await journal.append([Event("r", 5, "call.decided", decided, 6.0)])
     assert (await journal.idle_sessions(9.0), await journal.last_activity("s")) == (["s"], 6.0)
+    await journal.append([finished("r", 6, None)])
+    assert await twins() == ["ok"]
+    (entry,) = await journal.audit.entries(5, None, "s")
+    assert (entry.preview, entry.decisions[0]["by"]) == (AWKWARD, AWKWARD)
+
+
+async def test_of_many_identical_writes_only_the_latest_is_looked_at(journal):
+    marks = {"step": "1:c", "tool": "t", "signature": "pay", "sends": "post"}
+    for run_id, status in (("a", "ok"), ("b", "ok"), ("c", "error")):
+        start = Event(run_id, 2, "call.started", marks | {"preview": None}, 5.0)
+        await journal.append([started(run_id), start, finished(run_id, 3, None, **marks, status=status)])
+    assert [twin.root_id for twin in await journal.audit.twins("x", "", "pay", "post", "t")] == ["b"]
+    assert [entry.status for entry in await journal.audit.entries(5, None, None)] == ["error", "ok", "ok"]
 
 
 async def test_days_are_counted_from_their_start(journal):

@@ -1,6 +1,5 @@
 import asyncio
 import signal
-import time
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from tests.journal.events import AWKWARD, finished, held, started, waiting
 from tests.needs import free_port
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
-from toolcrib.core.events import Event
 from toolcrib.journal import Journal
 from toolcrib.journal.keys import Key, KeyTable
 from toolcrib.journal.moving import move
@@ -71,12 +69,6 @@ async def test_another_writers_event_is_not_taken_for_a_commit_with_no_answer(jo
     async with cutting(journal_server, journal_url, "request", rival) as url, aclosing(Journal(url)) as cut_off:
         with pytest.raises(Conflict):
             await cut_off.append([started("r")])
-
-
-async def test_a_start_that_is_confirmed_only_after_a_takeover_is_not_acted_on(journal):
-    await journal.append([started("r"), held("r", 3, "p", "pay")])
-    with pytest.raises(Conflict):
-        await journal.append([Event("r", 2, "call.started", {}, time.time() - 60)])
 
 
 async def test_writing_goes_on_through_a_crash_of_the_database(journal_server, journal):
@@ -148,7 +140,7 @@ async def source(tmp_path):
 
 async def test_a_journal_moves_whole_and_its_runs_go_on_only_there(source, journal_url, journal):
     rows = await move(source.database.path, journal_url, [("oauth", "n", "token")])
-    assert rows == dict.fromkeys(("runs", "pending", "files", "messages", "keys", "notes", "workspace"), 1) | {
+    assert rows == dict.fromkeys(("runs", "pending", "files", "messages", "keys", "notes", "workspace", "audit"), 1) | {
         "events": 4
     }
 

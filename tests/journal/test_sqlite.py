@@ -43,3 +43,17 @@ async def test_a_damaged_file_is_named(journal, path):
     path.write_text("not a database " * 100)
     with pytest.raises(ToolcribError, match=r"journal\.db cannot be used"):
         await journal.runs()
+
+
+async def test_a_journal_that_has_been_emptied_is_not_begun_afresh(journal, path):
+    await journal.append([started("r")])
+    await journal.aclose()
+    path.write_bytes(b"")
+    (log := path.with_name("journal.db-wal")).write_bytes(b"what may yet be saved")
+    for work in (Journal(path).runs(), Journal(path).append([started("new")])):
+        with pytest.raises(ToolcribError, match=r"journal\.db is empty.*Restore it"):
+            await work
+    assert (path.read_bytes(), log.read_bytes()) == (b"", b"what may yet be saved")
+    path.unlink()
+    await journal.append([started("new")])
+    assert [run.id for run in await journal.runs()] == ["new"]

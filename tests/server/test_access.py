@@ -25,6 +25,7 @@ ROLES = {
     "POST /v1/tool-requests": STARTERS,
     "GET /v1/pending": DECIDERS,
     "POST /v1/pending/{pending_id}": DECIDERS,
+    "GET /v1/audit": DECIDERS,
     "GET /v1/models": ALL,
     "GET /v1/models/{model}": ALL,
     "POST /v1/chat/completions": STARTERS,

@@ -31,8 +31,8 @@ def _summary(command: Callable[..., None]) -> str:
 for command in (
     *(starting.demo, starting.init, starting.check, starting.schema),
     *(tools.tools, tools.call),
-    *(agents.run, agents.chat, agents.runs, agents.resume, agents.cancel, agents.forget),
-    *(people.pending, people.approve, people.deny, people.resolve),
+    *(agents.run, agents.chat, agents.runs, agents.resume, agents.cancel, agents.forget, agents.rename),
+    *(people.pending, people.approve, people.deny, people.resolve, people.audit),
     *(serving.serve, cluster.worker, cluster.move_journal),
     mcp.mcp,
 ):

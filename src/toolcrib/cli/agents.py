@@ -1,4 +1,4 @@
-"""Commands about agents and their runs: run, chat, runs, resume, cancel, forget."""
+"""Commands about agents and their runs: run, chat, runs, resume, cancel, forget, rename."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -23,11 +23,11 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Give an agent a prompt, and print its answer with the queries that it rests on."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.sitting import exit_code, sitting
 
     with sitting(file, profile, as_json) as now:
         text = read_text(None) if prompt == "-" else prompt
-        now.end(now.follow(now.crib.run, agent, text, session=session, model=model, dry_run=dry_run))
+        raise typer.Exit(exit_code(now.answer(agent, text, session=session, model=model, dry_run=dry_run)))
 
 
 def chat(
@@ -97,7 +97,7 @@ def forget(
     profile: Profile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a session: its runs, and the files that they made."""
+    """Delete a session: its runs, the files that they made, and its entries in the audit log."""
     from toolcrib.cli.sitting import sitting
 
     with sitting(file, profile, as_json) as now:
@@ -108,3 +108,17 @@ def forget(
         now.terminal.say(f"Deleted the session {session}{''.join(f', {name}' for name in deleted.files)}.")
         for name in deleted.kept_files:
             now.terminal.say(f"Kept {name}, which has been changed since or belongs to another session too.")
+
+
+def rename(
+    old: Annotated[str, typer.Argument(help="The name that it had.")],
+    new: Annotated[str, typer.Argument(help="The name that it has in the manifest now.")],
+    file: File = None,
+    profile: Profile = None,
+) -> None:
+    """Carry keys' grants and waiting calls over to an agent or a tool that you have renamed in the manifest."""
+    from toolcrib.cli.sitting import sitting
+
+    with sitting(file, profile) as now:
+        now.wait(now.crib.rename(old, new))
+        now.terminal.say(f'What was granted to "{old}", or waited for it, now goes by "{new}".')

@@ -1,4 +1,4 @@
-"""Commands for the person who decides: pending, approve, deny, resolve."""
+"""Commands for the person who decides: pending, approve, deny, resolve, audit."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolcrib.core.documents import Decision
 
 PendingId = Annotated[str, typer.Argument(metavar="ID", help="An id from `toolcrib pending`.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="What the agent is told.")]
 
 
 def pending(file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
@@ -33,17 +34,19 @@ def approve(
     args: Annotated[
         str | None, typer.Option(metavar="JSON", help=f"Arguments to use in place of the model's. {ARGUMENTS_HELP}")
     ] = None,
+    reason: Reason = "",
     file: File = None,
     profile: Profile = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a call run, once, and go on with its run."""
-    _decide(pending_id, "approve", file, profile, as_json, arguments=None if args is None else read_arguments(args))
+    arguments = None if args is None else read_arguments(args)
+    _decide(pending_id, "approve", file, profile, as_json, arguments=arguments, reason=reason)
 
 
 def deny(
     pending_id: PendingId,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="What the agent is told.")] = "",
+    reason: Reason = "",
     file: File = None,
     profile: Profile = None,
     as_json: AsJson = False,
@@ -56,14 +59,37 @@ def resolve(
     pending_id: PendingId,
     done: Annotated[bool, typer.Option("--done", help="It was carried out.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="It was not; run it again.")] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Leave it unknown, and do not run it again.")] = False,
+    reason: Reason = "",
     file: File = None,
     profile: Profile = None,
     as_json: AsJson = False,
 ) -> None:
     """Settle a write whose outcome is unknown, and go on with its run."""
-    if done == retry:
-        raise UsageError("Give either --done, if it was carried out, or --retry, to run it again.")
-    _decide(pending_id, "done" if done else "retry", file, profile, as_json)
+    if done + retry + drop != 1:
+        raise UsageError("Give one of --done, if it was carried out, --retry, to run it again, or --drop, to leave it.")
+    _decide(pending_id, "done" if done else "retry" if retry else "drop", file, profile, as_json, reason=reason)
+
+
+def audit(
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only those of this session.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to list, newest first.")] = 50,
+    file: File = None,
+    profile: Profile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the writes and who decided about them, those of deleted chats too."""
+    from toolcrib.cli import views
+    from toolcrib.cli.sitting import sitting
+
+    with sitting(file, profile, as_json) as now:
+        entries = now.wait(now.crib.audit(limit=limit, session=session))
+        if as_json:
+            now.terminal.document([entry.to_dict() for entry in entries])
+        elif entries:
+            now.terminal.out.print(views.audit_lines(entries))
+        else:
+            now.terminal.note("Nothing has been written or decided yet.")
 
 
 def _decide(

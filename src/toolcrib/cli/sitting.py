@@ -27,11 +27,11 @@ T = TypeVar("T")
 
 _ANSWERS: dict[str, dict[str, Decision]] = {
     "approval": {"y": "approve", "yes": "approve", "e": "approve", "edit": "approve", "n": "deny", "no": "deny"},
-    "unknown_outcome": {"d": "done", "done": "done", "r": "retry", "retry": "retry"},
+    "unknown_outcome": {"d": "done", "done": "done", "r": "retry", "retry": "retry", "drop": "drop"},
 }
 _QUESTIONS = {
     "approval": "Run it? [y]es, [n]o, [e]dit, or Enter to decide later: ",
-    "unknown_outcome": "It is [d]one, [r]etry it, or Enter to decide later: ",
+    "unknown_outcome": "It is [d]one, [r]etry it, drop it, or Enter to decide later: ",
 }
 
 
@@ -69,7 +69,7 @@ def sitting(file: Path | None, profile: str | None, as_json: bool = False) -> It
             loop.run(crib.aclose())
 
 
-def _exit_code(run: Run) -> int:
+def exit_code(run: Run) -> int:
     return {"completed": 0, "waiting": 3}.get(run.status, 1)
 
 
@@ -120,9 +120,19 @@ class Sitting:
             self.terminal.out.print(views.pending_item(item))
             self.terminal.say(views.next_commands(item, self.options) + "\n")
 
+    def answer(self, agent: str, prompt: str, **options: Any) -> Run:
+        """Run an agent and print what comes of it."""
+        self.show(run := self.follow(self.crib.run, agent, prompt, **options, acknowledge=False))
+        self.acknowledge(run.id)
+        return run
+
+    def acknowledge(self, run_id: str) -> None:
+        """Only once the outcome is printed: whoever has not seen it may give the same command again."""
+        self.wait(self.crib.acknowledge(run_id))
+
     def end(self, run: Run) -> NoReturn:
         self.show(run)
-        raise typer.Exit(_exit_code(run))
+        raise typer.Exit(exit_code(run))
 
     def chat(self, agent: str, session: str | None, model: str | None) -> NoReturn:
         """With piped input, the exit code is that of the last run that did not complete."""
@@ -134,13 +144,13 @@ class Sitting:
                 if line == "/new":
                     session = None
                 elif line:
-                    run = self.follow(self.crib.run, agent, line, session=session, model=model)
-                    session, code = run.session_id, _exit_code(run) or code
-                    self.show(run)
+                    run = self.answer(agent, line, session=session, model=model)
+                    session, code = run.session_id, exit_code(run) or code
             except KeyboardInterrupt:
                 if not self.progress.run_id:
                     raise
-                self.show(self.consult(self.wait(self.crib.cancel(self.progress.run_id, by=person()))))
+                self.show(run := self.consult(self.wait(self.crib.cancel(self.progress.run_id, by=person()))))
+                session = run.session_id
             except ToolcribError as error:
                 if not self.terminal.interactive:
                     raise

@@ -37,7 +37,9 @@ def call(
     tool: Annotated[str, typer.Argument(help="name.action, or name where it has one action.")],
     args: Annotated[str, typer.Option(metavar="JSON", help=ARGUMENTS_HELP)] = "{}",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and do nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve this call. A deny rule still wins.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Approve this call. A deny rule still wins, and a repeat still asks.")
+    ] = False,
     file: File = None,
     profile: Profile = None,
     as_json: AsJson = False,
@@ -49,7 +51,8 @@ def call(
 
     arguments = read_arguments(args)
     with sitting(file, profile, as_json) as now:
-        record = now.wait(now.crib.call(tool, arguments, dry_run=dry_run, approved_by=person() if yes else None))
+        by = person() if yes else None
+        record = now.wait(now.crib.call(tool, arguments, dry_run=dry_run, approved_by=by, acknowledge=False))
         if record.pending:
             record = now.consult(now.wait(now.crib.get_run(record.run_id))).calls[0]
         if as_json:
@@ -63,4 +66,6 @@ def call(
                 now.terminal.note(f"{record.status}: {record.message}", "red")
             elif record.message or record.data is None:
                 now.terminal.say(record.message or "ok")
+        if not dry_run:
+            now.acknowledge(record.run_id)
     raise typer.Exit(0 if record.success else 3 if record.pending else 1)

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from toolcrib.cli.terminal import plain
-from toolcrib.core.documents import CallRecord, Pending, Run
+from toolcrib.core.documents import AuditEntry, CallRecord, Pending, Run
 from toolcrib.core.values import Json, dump
 
 _EVIDENCE_ROWS = 12
@@ -86,9 +86,10 @@ def pending_item(item: Pending) -> RenderableType:
     who = f"{item.agent} wants to call" if item.agent else "Waiting to call"
     title = f"{who} {item.tool}" if item.reason == "approval" else f"{item.tool} may have been carried out"
     # All of it, however long: a person cannot approve what they were not shown.
-    return Group(
-        plain(f"{title} ({item.id})", "bold yellow"), indented(fields(item.preview)), plain(item.message, "dim")
-    )
+    said = [plain(f"Said since, at {local_time(one['time'])}: {one['text']}", "yellow") for one in item.said_since]
+    lapses = f" It expires at {local_time(item.expires)}." if item.expires else ""
+    heading = plain(f"{title} ({item.id})", "bold yellow")
+    return Group(heading, indented(fields(item.preview)), plain(item.message + lapses, "dim"), *said)
 
 
 def next_commands(item: Pending, file_option: str) -> str:
@@ -108,6 +109,21 @@ def call_lines(calls: Iterable[CallRecord]) -> Table:
         for call in calls
     ]
     return table(["agent", "tool", "arguments", "result"], rows)
+
+
+def audit_lines(entries: Iterable[AuditEntry]) -> Table:
+    rows = [
+        [
+            local_time(entry.created),
+            entry.status,
+            entry.tool,
+            one_line(dump(entry.preview), 200),
+            f"{entry.owner or ''} {entry.session_id}".strip(),
+            ", ".join(f"{made['decision']} {made['by']}".strip() for made in entry.decisions),
+        ]
+        for entry in entries
+    ]
+    return table(["time", "status", "tool", "sent", "for", "decisions"], rows, whole=2)
 
 
 def footer(run: Run) -> str:

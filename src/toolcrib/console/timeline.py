@@ -20,6 +20,7 @@ class Step:
     call: CallRecord | None = None
     preview: Json = None
     http_status: int | None = None
+    in_doubt: bool = False
     decisions: list[JsonObject] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     child: "Thread | None" = None
@@ -106,5 +107,8 @@ def _note(step: Step, event: Event) -> None:
     step.files += data.get("files", [])
     if event.type == "call.started":
         step.began = event.time
+    if event.type == "call.pending":
+        step.in_doubt = data["pending"]["reason"] == "unknown_outcome"
     if "by" in data:
-        step.decisions.append({"decision": "approve", **data, "time": event.time})
+        decision = "drop" if step.in_doubt and data.get("decision") == "deny" else data.get("decision", "approve")
+        step.decisions.append({**data, "decision": decision, "time": event.time})

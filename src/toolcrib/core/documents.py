@@ -1,6 +1,6 @@
 """What people and programs are told about runs. Documents hold real values, never privacy placeholders."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -8,8 +8,8 @@ from toolcrib.core.results import Result
 from toolcrib.core.values import Json, JsonObject
 
 RunStatus = Literal["running", "waiting", "completed", "limit", "failed", "cancelled"]
-Cause = Literal["no_reply", "refusal", "no_source"]
-Decision = Literal["approve", "deny", "done", "retry"]
+Cause = Literal["no_reply", "refusal", "no_source", "withdrawn", "expired"]
+Decision = Literal["approve", "deny", "done", "retry", "drop"]
 
 
 def timestamp(seconds: float) -> str:
@@ -32,6 +32,34 @@ class Pending:
     """What will be sent, or may have been, with secrets hidden."""
     agent: str | None
     session_id: str
+    created: str
+    expires: str | None = None
+    """When an approval lapses. An unknown outcome never does."""
+    said_since: list[JsonObject] = field(default_factory=list)
+    """In a list of what waits: the latest messages of its session that came after it, each with `time` and `text`."""
+
+    def to_dict(self) -> JsonObject:
+        return asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    """A write, or a call that a person was asked about."""
+
+    id: int
+    run_id: str
+    session_id: str
+    agent: str | None
+    owner: str | None
+    tool: str
+    _: KW_ONLY
+    preview: Json
+    """What was sent, or would have been, with secrets hidden."""
+    status: Literal["pending", "started", "ok", "error", "denied", "unknown", "dropped"]
+    decisions: list[JsonObject]
+    """Each with `decision`, `by` and `time`, and `reason` and `arguments` where they were given."""
+    sent_late: bool
+    """A worker that was taken for dead has reported since that it carried the write out."""
     created: str
 
     def to_dict(self) -> JsonObject:
@@ -111,7 +139,7 @@ class Run(RunSummary):
     text: str
     """The final answer, or else an account of why there is none."""
     cause: Cause | None = None
-    """Why it failed, where that lay with the model: it could not be had, refused, or gave a figure with no source."""
+    """Why it failed, where that lay with the model, or why it was cancelled, where that lay with an approval."""
     output: Json
     """The answer as data, for an agent with an `output_schema` or `tool_results: raw`."""
     model: str

@@ -1,8 +1,12 @@
 """The settings that every tool entry takes, whatever its kind."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+DEFAULT_EXPIRY = "7d"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _lower(value: object) -> object:
@@ -11,6 +15,19 @@ def _lower(value: object) -> object:
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def seconds_in(duration: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", duration.strip().lower())
+    seconds = float(found[1]) * _UNITS[found[2]] if found else 0
+    if not 0 < seconds <= 3650 * _UNITS["d"]:
+        raise ValueError("it takes a number and a unit, such as 30m, 12h or 7d, up to 3650d")
+    return seconds
+
+
+def _duration(value: str) -> str:
+    seconds_in(value)
+    return value
 
 
 AnyCase = BeforeValidator(_lower)
@@ -22,6 +39,7 @@ TextList = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=
 Name = Annotated[str, Field(pattern=r"^\S(.*\S)?$", max_length=200)]
 Effect = Annotated[Literal["read", "write"], AnyCase]
 Verdict = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+Duration = Annotated[str, AfterValidator(_duration)]
 
 
 class Settings(BaseModel):
@@ -46,6 +64,8 @@ class ActionSettings(Settings):
     """`read` runs at once; `write` asks a person and is never repeated. Undeclared counts as `write`."""
     approval: Verdict | list[ApprovalRule] | None = None
     """`allow`, `ask`, `deny`, or rules that depend on the arguments. `deny` always wins."""
+    expires: Duration | None = None
+    """How long a call waits for approval, and how long an approval holds, such as `30m` or `2d`. By default `7d`."""
     idempotent: bool | None = None
     """Whether doing the write twice is the same as doing it once, so that it may run again after a crash."""
     timeout: float | None = Field(None, gt=0, le=86_400)
@@ -68,4 +88,4 @@ class ToolConfig(ActionSettings):
     description: str = ""
     """What it is for, in words that help a model choose it."""
     per_action: dict[str, ActionSettings] = {}
-    """`enabled`, `effect`, `approval`, `idempotent`, `timeout` and `triggers` for single actions."""
+    """`enabled`, `effect`, `approval`, `expires`, `idempotent`, `timeout` and `triggers` for single actions."""

@@ -15,6 +15,10 @@ from toolcrib.core.values import Json, JsonObject
 DEFAULT_TIMEOUT = 60.0
 
 
+async def _always_ours() -> None:
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class CallContext:
     """What a tool may know about the call beyond its arguments. The model can set none of it."""
@@ -35,6 +39,8 @@ class CallContext:
     """The call is a read within a dry run, and must leave nothing behind."""
     preview: Json = None
     """For a write, its preview just before it started. A tool that finds things changed since then sends nothing."""
+    confirm: Callable[[], Awaitable[None]] = _always_ours
+    """Await it just before a write leaves, after any slow step. It raises if another worker has taken the run over."""
     created_files: list[Path] = field(default_factory=list)
     """A tool adds each file that it creates, so that deleting the session can delete them."""
     http_statuses: list[int] = field(default_factory=list)

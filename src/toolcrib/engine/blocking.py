@@ -13,3 +13,8 @@ def blocked_in(text: str, block: frozenset[str], regions: Sequence[str]) -> tupl
         pieces += [text[position:start], f"[blocked {NAMES[kind]}]"]
         position = end
     return "".join([*pieces, text[position:]]), ", ".join(sorted({NAMES[item.kind] for item in found}))
+
+
+def markers_in(text: str, block: frozenset[str]) -> str:
+    """The names of the blocked classes whose marker stands in `text`."""
+    return ", ".join(sorted(NAMES[kind] for kind in block if f"[blocked {NAMES[kind]}]" in text))

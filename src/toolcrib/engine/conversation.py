@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
-from toolcrib.core.messages import Call, Coaching, Message
+from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.answers import checked_answer
@@ -22,6 +22,7 @@ from toolcrib.engine.selection import SEARCH_TOOLS
 from toolcrib.engine.state import RunState, Step, fold
 from toolcrib.engine.system_prompt import system_prompt
 from toolcrib.engine.team import Agent
+from toolcrib.engine.withdrawal import WITHDRAW
 
 MAX_CALLS_A_TURN = 100
 _SMALLEST_WINDOW = 512
@@ -51,6 +52,10 @@ class Conversation:
         return () if self.run.parent else self.drive.earlier
 
     @property
+    def withdrawal(self) -> Action | None:
+        return None if self.run.parent else self.drive.withdrawal
+
+    @property
     def history(self) -> History:
         if self._history is None or self._history.chars != self._chars:
             self._history = History(self.earlier, self.run, self._chars)
@@ -61,6 +66,8 @@ class Conversation:
             return member
         if address == SEARCH_TOOLS.name and self.agent.shelf:
             return self.agent.shelf.searcher()
+        if address == WITHDRAW:
+            return self.withdrawal
         return reader(self._step, self._chars, self.drive.masker) if address == READ_RESULT.name else None
 
     async def recall(self) -> None:
@@ -109,6 +116,9 @@ class Conversation:
         agent = self.agent
         tools = agent.shelf.offer(self._opening, self.run) if agent.shelf else agent.specs
         fixed = tokens(system) + (sum(map(tokens, tools)) if agent.shelf else agent.spec_tokens)
+        if self.withdrawal:
+            spec = ToolSpec(WITHDRAW, self.withdrawal.tool.description, self.withdrawal.tool.parameters)
+            tools, fixed = (*tools, spec), fixed + tokens(spec)
         refused: ContextOverflow | None = None
         refused_size = 0
         while True:

@@ -1,15 +1,23 @@
-"""What a person's word does to a run: approve, deny, done, retry, cancel."""
+"""What a person's word does to a run: approve, deny, done, retry, drop, withdraw, cancel. And their silence."""
 
-from toolcrib.core.documents import Decision, Pending, RunStatus
+import time
+from typing import Literal
+
+from toolcrib.core.documents import Cause, Decision, Pending, RunStatus
 from toolcrib.core.errors import Conflict, UsageError
 from toolcrib.core.results import Result
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.pipeline import Pipeline, call_context, hold_interrupted
 from toolcrib.engine.recorder import Recorder
-from toolcrib.engine.registry import Registry
-from toolcrib.engine.state import RunState, Step
+from toolcrib.engine.registry import Action, Registry
+from toolcrib.engine.state import RunState, Step, has_expired
 
-_FITTING = {"approval": ("approve", "deny"), "unknown_outcome": ("done", "retry", "deny")}
+SENT_LATE = "Its worker has woken since, and reports that it was carried out. Say done."
+_FITTING = {"approval": ("approve", "deny"), "unknown_outcome": ("done", "retry", "drop")}
+_ENDINGS: dict[str, tuple[Cause, str]] = {
+    "withdraw": ("withdrawn", "The request for {tool} was withdrawn, so it was not run."),
+    "expire": ("expired", "Nobody approved {tool} in time, so it was not run."),
+}
 
 
 async def decide(
@@ -25,6 +33,8 @@ async def decide(
 ) -> None:
     """Note the decision. One that cannot be carried out raises, and leaves the item as it was."""
     run, step, item = _find(root, pending_id)
+    if item.reason == "unknown_outcome" and decision == "deny":
+        decision = "drop"
     if decision not in _FITTING[item.reason]:
         waits = "waits for approval" if item.reason == "approval" else "has an unknown outcome"
         raise UsageError(f"{pending_id} {waits}, so the choices are {', '.join(_FITTING[item.reason])}.")
@@ -33,26 +43,71 @@ async def decide(
     data: JsonObject = {"step": step.key, "id": pending_id, "decision": decision, "by": by, "reason": reason}
     if decision in ("approve", "retry"):
         if run.finished:
-            raise UsageError(f"Run {root.id} is {run.status}, so nothing more runs in it. Say done or deny.")
-        action = await registry.action(step.tool)
-        data["binding"] = step.binding
-        if arguments is not None and arguments != step.arguments:
-            if problems := action.problems(arguments):
-                raise UsageError(problems)
-            context = call_context(run, step, action)
-            data["arguments"] = arguments
-            edited = await pipeline.propose(action, arguments, context)
-            # If the tool has changed under the person, the old binding stays and they are asked again.
-            if (await pipeline.propose(action, step.arguments, context)).binding == step.binding:
-                data["binding"] = edited.binding
+            raise UsageError(f"Run {root.id} is {run.status}, so nothing more runs in it. Say done or drop.")
+        if has_expired(item, time.time()):
+            raise Conflict(f"{pending_id} has expired, and can no longer be approved. See run {root.id}.")
+        if decision == "retry" and await pipeline.recorder.journal.audit.sent_late(run.id, step.key):
+            raise UsageError(SENT_LATE)
+        data |= await _permit(pipeline, await registry.action(step.tool), run, step, arguments)
     pipeline.recorder.note(run, "call.decided", data, durable=True)
     because = f" Reason: {reason}" if reason else ""
     if decision == "done":
         pipeline.finish(run, step, Result.ok(message=f"A person confirmed that it was carried out. {reason}".strip()))
-    elif decision == "deny" and item.reason == "approval":
-        pipeline.finish(run, step, Result("denied", f"A person denied this call, so it was not run.{because}"))
     elif decision == "deny":
-        pipeline.finish(run, step, Result("denied", f"Its outcome is unknown, and a person said to leave it.{because}"))
+        pipeline.finish(run, step, Result("denied", f"A person denied this call, so it was not run.{because}"))
+    elif decision == "drop":
+        message = f"It may have been carried out. A person said to leave it, and not to send it again.{because}"
+        pipeline.finish(run, step, Result("unknown", message))
+
+
+async def _permit(
+    pipeline: Pipeline, action: Action, run: RunState, step: Step, arguments: JsonObject | None
+) -> JsonObject:
+    """The `binding` that a decision lets run, and the `arguments` where they are edited."""
+    binding = step.asked["binding"]
+    if arguments is None or arguments == step.arguments:
+        return {"binding": binding}
+    if problems := action.problems(arguments):
+        raise UsageError(problems)
+    context = call_context(run, step, action)
+    edited = await pipeline.propose(action, arguments, context, step.called)
+    # If the tool has changed under the person, the old binding stays and they are asked again.
+    unchanged = (await pipeline.propose(action, step.arguments, context, step.called)).binding == binding
+    return {"binding": edited.binding if unchanged else binding, "arguments": arguments}
+
+
+def withdraw(recorder: Recorder, root: RunState, pending_id: str, by: str) -> None:
+    run, step, _ = _find(root, pending_id)
+    _end_unless_waiting(recorder, root, *_close(recorder, run, step, "withdraw", by))
+
+
+def expire(recorder: Recorder, root: RunState) -> None:
+    now = time.time()
+    endings = [
+        _close(recorder, run, step, "expire", "")
+        for run in root.tree()
+        for step in run.steps.values()
+        if step.pending and has_expired(step.pending, now)
+    ]
+    if endings:
+        _end_unless_waiting(recorder, root, *endings[0])
+
+
+def _close(
+    recorder: Recorder, run: RunState, step: Step, how: Literal["withdraw", "expire"], by: str
+) -> tuple[Cause, str]:
+    """Take a request for approval out of people's hands."""
+    assert step.pending
+    cause, text = _ENDINGS[how][0], _ENDINGS[how][1].format(tool=step.tool)
+    recorder.note(run, "call.decided", {"step": step.key, "id": step.pending.id, "decision": how, "by": by})
+    recorder.finish_call(run, step, Result("denied", text))
+    return cause, text
+
+
+def _end_unless_waiting(recorder: Recorder, root: RunState, cause: Cause, text: str) -> None:
+    """No model is asked: nobody is there to read what it would say, or to see what it would do next."""
+    if not any(step.pending for run in root.tree() for step in run.steps.values()):
+        end(recorder, root, "cancelled", text, cause=cause)
 
 
 def _find(root: RunState, pending_id: str) -> tuple[RunState, Step, Pending]:
@@ -60,6 +115,8 @@ def _find(root: RunState, pending_id: str) -> tuple[RunState, Step, Pending]:
         for step in run.steps.values():
             if step.pending and step.pending.id == pending_id:
                 return run, step, step.pending
+            if step.asked and step.asked["pending"]["id"] == pending_id and step.lapsed and step.result:
+                raise Conflict(f"{pending_id} is closed. {step.result.message} See run {root.id}.")
     raise Conflict(f"{pending_id} has already been decided. See run {root.id}.")
 
 
@@ -86,7 +143,9 @@ def cancel(recorder: Recorder, root: RunState, by: str = "") -> None:
     end(recorder, root, "cancelled", "The run was cancelled.", by)
 
 
-def end(recorder: Recorder, root: RunState, status: RunStatus, text: str, by: str = "") -> None:
+def end(
+    recorder: Recorder, root: RunState, status: RunStatus, text: str, by: str = "", cause: Cause | None = None
+) -> None:
     """End a run and its children. Approvals are withdrawn; unknown outcomes stay for a person to settle."""
     hold_lost_writes(recorder, root, cancelling=True)
     for run in root.tree():
@@ -94,9 +153,7 @@ def end(recorder: Recorder, root: RunState, status: RunStatus, text: str, by: st
             continue
         for step in run.steps.values():
             if step.pending and step.pending.reason == "approval":
-                recorder.note(
-                    run, "call.decided", {"step": step.key, "id": step.pending.id, "decision": "deny", "by": by}
-                )
+                _close(recorder, run, step, "withdraw", by)
             if not (step.result or step.pending):
                 recorder.finish_call(run, step, Result("denied", text))
-        recorder.note(run, "run.finished", {"status": status, "text": text})
+        recorder.note(run, "run.finished", {"status": status, "text": text} | ({"cause": cause} if cause else {}))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import Pipeline
 from toolcrib.engine.recorder import Recorder
+from toolcrib.engine.registry import Action
 from toolcrib.engine.state import RunState
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import Masker
@@ -20,6 +21,8 @@ class Drive:
     earlier: Sequence[RunState]
     """The session's other runs, oldest first."""
     streaming: bool
+    withdrawal: Action | None
+    """The tool that takes back the session's other requests for approval, where there are any."""
 
     @property
     def recorder(self) -> Recorder:

@@ -1,19 +1,23 @@
 """Everything that moves a run forward. The caller makes sure that nobody else is moving it."""
 
 import hmac
+from collections.abc import Callable
+from contextlib import suppress
 
+from toolcrib.core.documents import Pending
 from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageError
 from toolcrib.core.results import Result
-from toolcrib.engine.decisions import hold_lost_writes
+from toolcrib.engine import decisions, renames
 from toolcrib.engine.drive import Drive
 from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.loop import advance
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Listener, Recorder
-from toolcrib.engine.registry import Registry
-from toolcrib.engine.state import RunState, fold, given_history
+from toolcrib.engine.registry import Action, Registry
+from toolcrib.engine.state import RunState, fold, given_history, pending_in
 from toolcrib.engine.team import Agent, Team
+from toolcrib.engine.withdrawal import withdrawal
 from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import Masker
@@ -37,7 +41,9 @@ class Engine:
 
     async def load(self, run_id: str) -> dict[str, RunState]:
         """A team run, given any run in it: each by its id, with the top one first."""
-        return fold(await self.journal.events(run_id))
+        runs = fold(await self.journal.events(run_id))
+        await renames.follow(self.journal, self.manifest, runs.values())
+        return runs
 
     async def stored(self, run_id: str) -> RunState:
         if (run := (await self.load(run_id)).get(run_id)) is None:
@@ -77,36 +83,61 @@ class Engine:
         """Hand a person the writes that the session's interrupted runs left open."""
         for summary in await self.journal.runs(session_id=session_id, status="running"):
             if summary.id != but:
-                hold_lost_writes(recorder, (await self.load(summary.id))[summary.id])
+                decisions.hold_lost_writes(recorder, (await self.load(summary.id))[summary.id])
         await recorder.commit()
+
+    async def expire_approvals(self) -> None:
+        for run_id in await self.journal.runs_with_expired_approvals():
+            await self._at_rest(run_id, decisions.expire)
+
+    async def _at_rest(self, run_id: str, change: Callable[[Recorder, RunState], None]) -> bool:
+        """Change a run that waits. Whoever decides at the same moment and is first in the journal wins."""
+        with suppress(Conflict):
+            if (run := await self.stored(run_id)).status == "waiting":
+                change(recorder := self.recorder(), run)
+                await recorder.commit()
+                return True
+        return False
 
     async def drive(
         self, recorder: Recorder, run: RunState, *, alone: bool = False, streaming: bool = False, by: str | None = None
     ) -> None:
         """Go on until the run ends or waits. `alone` says that its session has no other run."""
         session = run.session_id
-        earlier: list[RunState] = []
-        in_doubt: set[str] = set()
         if not alone:
             await self.settle(self.recorder(), session, but=run.id)
-            open_items = await self.journal.open_pending(session)
-            in_doubt = await self.journal.writes_since(session, run.id, run.created)
-            in_doubt |= {item.data["signature"] for item in open_items if item.data["pending"]["run_id"] != run.id}
-        pipeline = Pipeline(recorder, self.manifest, in_doubt, self.gate)
+        pipeline = Pipeline(recorder, self.manifest, self.gate)
         try:
             if run.agent is None:
                 await self._call(pipeline, run, by)
                 return
-            if not alone:
-                past = fold(await self.journal.conversation(session, run.id, HISTORY_RUNS)).values()
-                earlier = [other for other in past if other.turns]
-            earlier += given_history(run)
+            withdraw = None if alone or run.options.get("dry_run") else await self._withdrawal(run)
+            others = [] if alone else await self._conversation(run)
+            if run.history:
+                others = [*given_history(run), *(other for other in others if other.created > run.created)]
             masker = await self.masker(session)
             agent = await self.team.agent(run.agent)
-            await advance(Drive(self.manifest, self.models, pipeline, masker, earlier, streaming), run, agent)
+            await advance(Drive(self.manifest, self.models, pipeline, masker, others, streaming, withdraw), run, agent)
         finally:
             # On Ctrl-C too: a result that has arrived must not be lost.
             await recorder.commit()
+
+    async def _conversation(self, run: RunState) -> list[RunState]:
+        """The session's other prompts, answered or not, without those that still wait for their turn."""
+        others = fold(await self.journal.conversation(run.session_id, run.id, HISTORY_RUNS)).values()
+        return [one for one in others if one.sequence > 1 or not (one.queued or one.created > run.created)]
+
+    async def _withdrawal(self, run: RunState) -> Action | None:
+        async def withdraw(item: Pending) -> bool:
+            by = run.options.get("person") or run.options.get("owner", "")
+            return await self._at_rest(
+                item.run_id, lambda recorder, top: decisions.withdraw(recorder, top, item.id, by)
+            )
+
+        await self.expire_approvals()
+        items = map(pending_in, await self.journal.open_pending(run.session_id))
+        waiting = [item for item in items if item.reason == "approval" and item.agent and item.run_id != run.id]
+        return withdrawal(waiting, withdraw) if waiting else None
 
     async def _call(self, pipeline: Pipeline, run: RunState, by: str | None) -> None:
         """A tool that was called directly: a run of one step and no model."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.values import dump
 from toolcrib.engine.paging import result_message
+from toolcrib.engine.prompts import prompt
 from toolcrib.engine.state import RunState, Turn
 
 # Pessimistic for prose and about right for JSON and code.
@@ -43,11 +44,12 @@ class History:
 
     def __init__(self, earlier: Sequence[RunState], run: RunState, chars: int) -> None:
         self.chars = chars
-        self._earlier, self._run = earlier, run
+        self._run = run
+        self._earlier, self._prompt = _in_order(earlier, run)
         self._turns: list[Part] = []
         self._stubs: list[Part] = []
         self._exchanges: dict[tuple[RunState, int], Part] = {}
-        self._messages, self._cost, self._cut = [run.prompt], tokens(run.prompt), False
+        self._messages, self._cost, self._cut = [self._prompt], tokens(self._prompt), False
         self._told: int | None = None
 
     def fit(self, budget: int) -> tuple[Part, bool]:
@@ -74,7 +76,7 @@ class History:
     def news(self) -> list[Message]:
         """The session's messages, without those that this has given before. The last turn may change, so it recurs."""
         run = self._run
-        opening = [*everything(self._earlier, self.chars), run.prompt] if self._told is None else []
+        opening = [*everything(self._earlier, self.chars), self._prompt] if self._told is None else []
         turns, self._told = run.turns[self._told :], max(len(run.turns) - 1, 0)
         return [*opening, *(message for turn in turns for message in _turn(turn, self.chars))]
 
@@ -84,8 +86,8 @@ class History:
             stub, full = _part(_turn(self._run.turns[index], _STUB_CHARS)), self._turns[index]
             # The note that a result was cut can be longer than what it saves.
             self._stubs.append(stub if stub.cost < full.cost else full)
-        prompt, kept = _part([self._run.prompt]), self._turns[-1:]
-        room = budget - prompt.cost - sum(part.cost for part in kept)
+        opening, kept = _part([self._prompt]), self._turns[-1:]
+        room = budget - opening.cost - sum(part.cost for part in kept)
         for stub in reversed(self._stubs):
             if stub.cost > room:
                 break
@@ -97,7 +99,7 @@ class History:
             if (room := room + kept[index].cost - self._turns[index].cost) < 0:
                 break
             kept[index] = self._turns[index]
-        return _joined([prompt, *kept])
+        return _joined([opening, *kept])
 
     def _exchange(self, run: RunState, chars: int) -> Part:
         if (run, chars) not in self._exchanges:
@@ -108,6 +110,15 @@ class History:
                 messages.append(Message("assistant", run.text or f"(No answer yet: the run is {run.status}.)"))
             self._exchanges[run, chars] = _part(messages)
         return self._exchanges[run, chars]
+
+
+def _in_order(others: Sequence[RunState], run: RunState) -> tuple[Sequence[RunState], Message]:
+    """What comes before the run's own turns. If later messages have overtaken it, its prompt keeps its place."""
+    before = sum(other.created <= run.created for other in others)
+    if before == len(others) or (run.queued and not run.turns):
+        return others, run.prompt
+    waiting = RunState(run.id, run.session_id, run.agent, run.prompt, {}, run.created, status="waiting")
+    return [*others[:before], waiting, *others[before:]], Message("user", prompt("resumed", request=run.prompt.text))
 
 
 def everything(runs: Sequence[RunState], chars: int) -> Iterator[Message]:

@@ -10,7 +10,7 @@ from toolcrib.core.errors import ModelError, UsageError, suggest
 from toolcrib.core.results import Result
 from toolcrib.core.values import dump
 from toolcrib.engine.answers import invents_a_figure, results_as_they_are
-from toolcrib.engine.blocking import blocked_in
+from toolcrib.engine.blocking import blocked_in, markers_in
 from toolcrib.engine.conversation import Conversation
 from toolcrib.engine.drive import Drive
 from toolcrib.engine.limits import Budget, ModelClock, account
@@ -121,7 +121,11 @@ class AgentLoop:
             await pipeline.run(run, step, member, seconds_left=self.budget.seconds_left())
 
     def _blocked(self, step: Step) -> str:
-        return blocked_in(dump(step.arguments), self.talk.block, self.drive.manifest.privacy.regions)[1]
+        """The classes of the blocked identifiers in a call. A write must not carry the marker of one either."""
+        text, block = dump(step.arguments), self.talk.block
+        if found := blocked_in(text, block, self.drive.manifest.privacy.regions)[1]:
+            return found
+        return "" if step.tool in self.drive.manifest.agents or self._reads(step) else markers_in(text, block)
 
     async def _delegate(self, step: Step, agent: Agent) -> None:
         """An agent as a tool: a run of its own, which pauses this one whenever it pauses."""

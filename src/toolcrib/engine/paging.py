@@ -69,6 +69,10 @@ def _whole(step: Step) -> str:
     document: JsonObject = {"status": result.status}
     if result.message:
         document["message"] = result.message
+    if step.pending:
+        document["id"] = step.pending.id
+    if step.notes:
+        document["note_from_the_approver"] = "\n".join(step.notes)
     if step.delivery:
         document["delivery"] = step.delivery
     if step.arguments is not step.call.arguments:

@@ -2,32 +2,44 @@
 
 import asyncio
 import hashlib
+import logging
 import os
+import socket
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from toolcrib.core.documents import Pending, timestamp
-from toolcrib.core.errors import SettingError
+from toolcrib.core.errors import Conflict, SettingError
 from toolcrib.core.results import Result
-from toolcrib.core.tools import CallContext, Tool
+from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, dump, map_text
+from toolcrib.engine import repeats
 from toolcrib.engine.execution import execute, failure
 from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.policy import verdict
 from toolcrib.engine.recorder import Recorder, new_id
 from toolcrib.engine.registry import Action
-from toolcrib.engine.repeats import digest, is_repeat, signature
 from toolcrib.engine.state import RunState, Step
+from toolcrib.journal.audit import Twin
 from toolcrib.journal.database import Unreachable
 from toolcrib.manifest import Manifest
 
-_REPEAT = "This repeats a write that has already been started or asked for."
-_CHANGED = "The tool, or what it would send, has changed since it was approved."
 SECRET_IN_ARGUMENTS = "The arguments hold a secret, so they cannot be stored for later. Put it in the tool's settings."
+_CHANGED = "The tool, or what it would send, has changed since it was approved."
+_CODE_CHANGED = "The tool's code has changed since it was approved."
+_LAPSED = "It was approved, but the approval expired before it could run."
 _INTERRUPTED = "It was interrupted while it ran."
+_SILENT_WORKER = (
+    "Its worker ({worker}) went silent while it ran. If that process is only paused, and had made its last check, "
+    "it sends the write when it wakes. Make sure that it has stopped before you say retry."
+)
+# What a person approves does not depend on these.
+_UNBOUND: JsonObject = {"triggers": True, "expires": True, "per_action": {"__all__": {"expires"}}}
+_STALE_SECONDS = 0.5
+
+_log = logging.getLogger("toolcrib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +48,18 @@ class Proposal:
 
     preview: Json
     binding: str
+    """A digest of the tool's definition, the arguments and the preview."""
+    revision: str = ""
     signature: str = ""
+    sends: str = ""
     question: str = ""
     """Why a person has to be asked; empty where nobody has."""
+    repeat: repeats.Repeat = field(default_factory=repeats.Repeat)
+    twins: Sequence[Twin] = ()
     unredacted_preview: Json = None
+
+    def digests(self) -> JsonObject:
+        return {"binding": self.binding, "revision": self.revision, "signature": self.signature, "sends": self.sends}
 
 
 _JUST_RUN = Proposal(None, "")
@@ -49,8 +69,6 @@ _JUST_RUN = Proposal(None, "")
 class Pipeline:
     recorder: Recorder
     manifest: Manifest
-    in_session: Collection[str] = ()
-    """Signatures of the writes in this session's other runs that wait for a person, or were started meanwhile."""
     gate: WriteGate = field(default_factory=WriteGate)
 
     async def run(
@@ -64,13 +82,11 @@ class Pipeline:
             hold_interrupted(self.recorder, run, step)
         elif isinstance(plan, Result):
             self.refuse(run, step, plan)
-        elif plan.question and by is None and step.unredacted:
-            self.finish(run, step, Result.error(SECRET_IN_ARGUMENTS))
-        elif plan.question and by is None:
-            hold(self.recorder, run, step, "approval", plan.question, plan)
+        elif plan.question and (by is None or plan.repeat.overrides_caller):
+            self._ask(run, step, action, plan)
         else:
             async with self.gate.passage() if action.tool.effect == "write" else nullcontext():
-                await self._execute(run, step, action, context, plan, by if plan.question else None)
+                await self._execute(run, step, action, context, plan, by)
 
     async def _plan(self, run: RunState, step: Step, action: Action, context: CallContext) -> Proposal | Result:
         """What would be done, or the result of a call that goes no further."""
@@ -86,55 +102,83 @@ class Pipeline:
         try:
             if (ruling := verdict(tool, action.rules, arguments)) == "deny":
                 return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
-            question = await self._question(run, step, tool, ruling)
+            question = tool.always_ask or ("It needs approval." if ruling == "ask" else "")
             if tool.effect == "read" and not (question or step.approved or only_show):
                 return _JUST_RUN
-            proposal = await self.propose(action, arguments, context)
+            plan = replace(await self.propose(action, arguments, context, step.called), question=question)
+            if tool.effect == "write":
+                plan = await self._among_twins(run, step, action, context, plan)
         except Unreachable:
             # The journal's outage is no fault of the call, which is planned again when the run goes on.
             raise
         except Exception as error:
             return Result.error(failure(tool, error).message)
         if only_show:
-            shown = {"dry_run": True, "effect": tool.effect, "approval": "ask" if question else "allow"}
-            return Result.ok({**shown, "preview": proposal.preview}, "Dry run: nothing was done.")
-        if step.approved:
-            question = "" if step.approved == proposal.binding else _CHANGED
-        return replace(proposal, signature=signature(run, step, tool), question=question)
+            shown = {"dry_run": True, "effect": tool.effect, "approval": "ask" if plan.question else "allow"}
+            return Result.ok({**shown, "preview": plan.preview}, "Dry run: nothing was done.")
+        return replace(plan, question=_stale(run, step, step.approved, action, plan)) if step.approved else plan
 
-    async def _question(self, run: RunState, step: Step, tool: Tool, ruling: str) -> str:
-        if tool.effect == "write" and not (step.started or step.approved):
-            mark = signature(run, step, tool)
-            if await is_repeat(run, mark, self.in_session, self.recorder.journal):
-                return f"{_REPEAT} {tool.always_ask}".strip()
-        return tool.always_ask or ("It needs approval." if ruling == "ask" else "")
-
-    async def propose(self, action: Action, arguments: JsonObject, context: CallContext) -> Proposal:
+    async def propose(self, action: Action, arguments: JsonObject, context: CallContext, address: str) -> Proposal:
+        """`address` is the tool's as the call was made, so that renaming the tool does not void an approval."""
         tool = action.tool
         async with asyncio.timeout(context.timeout):
             preview = await tool.preview(arguments, context) if tool.preview else arguments
-        definition = action.config.model_dump(mode="json", exclude={"triggers"}) if action.config else None
+        definition = action.config.model_dump(mode="json", exclude=_UNBOUND) if action.config else None
+        if definition:
+            definition["name"] = address.removesuffix(f".{tool.action}") if tool.action else address
         # Redacted first, so that a rotated token does not void an approval and no hash of a secret is stored.
         bound = self.manifest.secrets.redact_value(
-            [preview, tool.address, tool.description, tool.parameters, definition, arguments]
+            [preview, address, tool.description, tool.parameters, definition, arguments]
         )
-        return Proposal(
-            bound[0], digest([*bound, tool.revision] if tool.revision else bound), unredacted_preview=preview
-        )
+        return Proposal(bound[0], repeats.digest(bound), tool.revision, unredacted_preview=preview)
+
+    async def _among_twins(
+        self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal
+    ) -> Proposal:
+        signature, sends = own = repeats.marks(run, step, action.tool, plan.preview, context)
+        plan = replace(plan, signature=signature, sends=sends)
+        plan = replace(plan, twins=(twins := await self._twins(run, step, plan)))
+        if step.started or step.approved:
+            return plan
+        repeat = repeats.find(run, step, own, twins)
+        if repeat.message and (repeat.asks or plan.question):
+            return replace(plan, repeat=repeat, question=f"{repeat.message} {action.tool.always_ask}".strip())
+        return plan
+
+    async def _twins(self, run: RunState, step: Step, plan: Proposal) -> list[Twin]:
+        return await self.recorder.journal.audit.twins(run.id, step.key, plan.signature, plan.sends, step.tool)
+
+    def _ask(self, run: RunState, step: Step, action: Action, plan: Proposal, *, unsent: bool = False) -> None:
+        """`unsent` takes back a start that has been recorded and not acted on."""
+        if step.begun_write and not unsent:
+            hold_interrupted(self.recorder, run, step)
+        elif step.unredacted:
+            self.finish(run, step, Result.error(f"{plan.repeat.message} {SECRET_IN_ARGUMENTS}".strip()))
+        else:
+            # Whoever is warned of a twin that also waits need not be asked again once that one has run.
+            warned = plan.repeat.asks and not plan.repeat.overrides_caller
+            hold(self.recorder, run, step, plan.question, plan, action.expires, warned=warned, unsent=unsent)
 
     async def _execute(
-        self, run: RunState, step: Step, action: Action, context: CallContext, proposal: Proposal, by: str | None
+        self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal, by: str | None
     ) -> None:
         tool, writes = action.tool, action.tool.effect == "write"
         start: JsonObject = {"step": step.key, "tool": tool.address, "repeatable": action.repeatable}
         if writes:
-            start |= {"signature": proposal.signature, "binding": proposal.binding, "preview": proposal.preview}
-            context = replace(context, preview=proposal.unredacted_preview)
-        if by is not None:
+            start |= {**plan.digests(), "preview": plan.preview}
+        if writes and self.recorder.journal.database.shared:
+            start["worker"] = f"process {os.getpid()} on {socket.gethostname()}"
+        if by is not None and plan.question:
             start["by"] = step.decided_by = by
         doubt = Result("unknown", _INTERRUPTED) if step.begun_write else None
         self.recorder.note(run, "call.started", start, durable=writes)
         await self.recorder.commit()
+        if writes:
+            context = replace(context, preview=plan.unredacted_preview, confirm=self._fence(run))
+            if not doubt and (repeat := await self._overtaken(run, step, plan)).stops(by):
+                self._ask(run, step, action, replace(plan, question=repeat.message, repeat=repeat), unsent=True)
+                return
+            await context.confirm()
         began = time.monotonic()
         # The tool gets a copy, so that it cannot change what was recorded and approved.
         result = await execute(tool, map_text(step.unredacted or step.arguments, str), context)
@@ -143,19 +187,54 @@ class Pipeline:
             doubt, result = result, await execute(tool, map_text(step.unredacted or step.arguments, str), context)
         if doubt and result.status == "error":
             result = Result("unknown", f"{doubt.message} A second attempt failed: {result.message}")
-        more: JsonObject = {"seconds": round(time.monotonic() - began, 4)}
+        more = {"seconds": round(time.monotonic() - began, 4), **self._traces(context, result)}
+        if result.status != "unknown":
+            self.finish(run, step, result, **more)
+        elif writes:
+            hold(self.recorder, run, step, self.manifest.secrets.redact(result.message), plan, None, **more)
+        else:
+            self.finish(run, step, Result.error(result.message, result.data), **more)
+        if "worker" in start and result.success:
+            await self._commit_or_report(run, step)
+
+    async def _overtaken(self, run: RunState, step: Step, plan: Proposal) -> repeats.Repeat:
+        """Two runs can both find no twin and start at the same moment. The one that the journal has second stops."""
+        if not (twins := await self._twins(run, step, plan)):
+            return repeats.Repeat()
+        return repeats.overtaken(
+            run, plan.twins, twins, await self.recorder.journal.place_of_last(run.id, run.sequence)
+        )
+
+    def _fence(self, run: RunState) -> Callable[[], Awaitable[None]]:
+        """A worker that was paused or cut off may have lost its run, and a person may already have said retry."""
+        journal, sequence, checked = self.recorder.journal, run.sequence, run.last_time
+
+        async def confirm() -> None:
+            nonlocal checked
+            # The look itself can be paused, and is then made again. One that is merely slow has to do.
+            for _ in range(3):
+                if journal.database.shared and abs(time.time() - checked) > _STALE_SECONDS:
+                    checked = time.time()
+                    await journal.place_of_last(run.id, sequence)
+
+        return confirm
+
+    async def _commit_or_report(self, run: RunState, step: Step) -> None:
+        try:
+            await self.recorder.commit()
+        except Conflict:
+            _log.error("%s of run %s was carried out after another worker had taken the run.", step.tool, run.root.id)
+            await self.recorder.journal.audit.report_late(run.id, step.key)
+            raise
+
+    def _traces(self, context: CallContext, result: Result) -> JsonObject:
+        more: JsonObject = {}
         if context.http_statuses and result.status != "unknown":
             more["http_status"] = context.http_statuses[-1]
         if context.created_files:
             root = self.manifest.path.parent.resolve()
             more["files"] = [os.path.relpath(path, root) for path in context.created_files]
-        if result.status != "unknown":
-            self.finish(run, step, result, **more)
-        elif writes:
-            message = self.manifest.secrets.redact(result.message)
-            hold(self.recorder, run, step, "unknown_outcome", message, proposal, **more)
-        else:
-            self.finish(run, step, Result.error(result.message, result.data), **more)
+        return more
 
     def refuse(self, run: RunState, step: Step, result: Result) -> None:
         """End a call that cannot be made. If an earlier attempt at a write may have worked, a person has to say."""
@@ -172,6 +251,17 @@ class Pipeline:
         self.recorder.finish_call(
             run, step, Result(result.status, self.manifest.secrets.redact(result.message), data), **more
         )
+
+
+def _stale(run: RunState, step: Step, approved: JsonObject, action: Action, plan: Proposal) -> str:
+    """Why an approval no longer covers the call; empty where it does."""
+    if approved["binding"] != plan.binding:
+        return _CHANGED
+    if step.asked.get("revision") not in (None, "", plan.revision):
+        return _CODE_CHANGED
+    if time.time() - approved["time"] > action.expires:
+        return _LAPSED
+    return "" if step.asked.get("warned") else repeats.since(run, plan.twins, step.asked["time"])
 
 
 def call_context(run: RunState, step: Step, action: Action, seconds_left: float | None = None) -> CallContext:
@@ -196,37 +286,27 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
 def hold_interrupted(recorder: Recorder, run: RunState, step: Step) -> None:
     """Hand a person a write that was started and never heard of again."""
     start = step.started or {}
-    hold(
-        recorder,
-        run,
-        step,
-        "unknown_outcome",
-        _INTERRUPTED,
-        Proposal(start.get("preview"), start.get("binding", ""), start.get("signature", "")),
-    )
+    digests = (start.get(name, "") for name in ("binding", "revision", "signature", "sends"))
+    message = _SILENT_WORKER.format_map(start) if "worker" in start else _INTERRUPTED
+    hold(recorder, run, step, message, Proposal(start.get("preview"), *digests), None)
 
 
 def hold(
-    recorder: Recorder,
-    run: RunState,
-    step: Step,
-    reason: Literal["approval", "unknown_outcome"],
-    message: str,
-    proposal: Proposal,
-    **more: object,
+    recorder: Recorder, run: RunState, step: Step, message: str, plan: Proposal, lifetime: float | None, **more: object
 ) -> None:
-    created = timestamp(time.time())
+    """Leave a call to a person: to approve within `lifetime` seconds, or with none, as its outcome is unknown."""
+    now = time.time()
     item = Pending(
         new_id("p", 5),
         run.root.id,
-        reason,
+        "approval" if lifetime else "unknown_outcome",
         step.tool,
         step.arguments,
         message,
-        proposal.preview,
+        plan.preview,
         run.agent,
         run.session_id,
-        created,
+        timestamp(now),
+        timestamp(now + lifetime) if lifetime else None,
     )
-    data = {"step": step.key, "pending": item.to_dict(), "binding": proposal.binding, "signature": proposal.signature}
-    recorder.note(run, "call.pending", {**data, **more})
+    recorder.note(run, "call.pending", {"step": step.key, "pending": item.to_dict(), **plan.digests(), **more})

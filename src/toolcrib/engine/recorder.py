@@ -41,6 +41,10 @@ class Recorder:
         self._unwritten.append(event)
         return begin(event, parent)
 
+    def queue(self) -> None:
+        """Mark the run that has just been noted as one that has to wait for its turn."""
+        self._unwritten[0].data["queued"] = True
+
     def note(self, run: RunState, kind: EventType, data: JsonObject, *, durable: bool = False) -> None:
         """Add an event. It reaches the journal with the next commit."""
         event = Event(run.id, run.sequence + 1, kind, data, time.time())
@@ -50,6 +54,7 @@ class Recorder:
 
     def finish_call(self, run: RunState, step: Step, result: Result, **more: object) -> None:
         data = {"status": result.status, "message": result.message, "data": result.data}
+        data |= dict(zip(("signature", "sends"), step.marks, strict=False))
         self.note(run, "call.finished", {"step": step.key, "tool": step.tool, **data, **more})
 
     async def commit(self) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
-from toolcrib.core.settings import ActionSettings, ApprovalRule, ToolConfig
+from toolcrib.core.settings import DEFAULT_EXPIRY, ActionSettings, ApprovalRule, ToolConfig, seconds_in
 from toolcrib.core.tools import Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.arguments import argument_problems, compile_schema
@@ -29,6 +29,8 @@ class Action:
     tool: Tool
     rules: tuple[ApprovalRule, ...] = ()
     config: ToolConfig | None = None
+    expires: float = seconds_in(DEFAULT_EXPIRY)
+    """Seconds for which a request for approval waits, and an approval holds."""
 
     @cached_property
     def validator(self) -> "Validator":
@@ -137,7 +139,8 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
         own = _rules(layers[-1]) if len(layers) > 1 else []
         # An action's own rules take the place of the entry's, but cannot lift a denial.
         rules = (*(rule for rule in _rules(config) if rule.then == "deny" or not own), *own)
-        actions.append(Action(replace(tool, triggers=triggers, **changes), rules, config))
+        expires = seconds_in(layers[-1].expires or config.expires or DEFAULT_EXPIRY)
+        actions.append(Action(replace(tool, triggers=triggers, **changes), rules, config, expires))
     return _Built(actions, frozenset(disabled))
 
 

@@ -1,35 +1,127 @@
-"""Recognising a write that has been started before, which needs a person even under `allow`."""
+"""Recognising a write that its caller may be making again unawares, which needs a person even under `allow`.
+
+A write repeats another unless the other's run had completed, and its caller had been answered, before this one was
+asked for. So a command that is given again after a crash, a failure or a lost connection asks, and one that is given
+again on purpose runs.
+"""
 
 import hashlib
-from collections.abc import Collection
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from toolcrib.core.tools import Tool
-from toolcrib.core.values import Json, canonical
+from toolcrib.core.tools import CallContext, Tool
+from toolcrib.core.values import Json, JsonObject, canonical, map_text
 from toolcrib.engine.state import RunState, Step
-from toolcrib.journal import Journal
+from toolcrib.journal.audit import Twin
+
+WINDOW_SECONDS = 86_400
+"""How long a write that has ended counts. One whose outcome is open counts until it is settled."""
+
+_IN_THIS_RUN = "This repeats a write that this run has already started or asked for."
+_FATES = {
+    "unknown": "may have been carried out: a person has yet to check",
+    "started": "was started {when}, and has not been heard of since",
+    "dropped": "may have been carried out {when}, and was dropped with its outcome unknown",
+    "ok": "succeeded {when}",
+    "pending": "already waits for approval",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    message: str = ""
+    asks: bool = False
+    """Otherwise it is only worth a mention where the call asks anyway."""
+    overrides_caller: bool = False
+    """The caller's own approval does not cover it, having been given in ignorance of the first write."""
+
+    def stops(self, approved_by: str | None) -> bool:
+        return self.overrides_caller or (self.asks and approved_by is None)
 
 
 def digest(value: Json) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
 
 
-def signature(run: RunState, step: Step, tool: Tool) -> str:
-    """The same for two calls that would do the same thing. A null or a default counts as left out."""
+def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallContext) -> tuple[str, str]:
+    """Digests of what was asked for and of what would be sent. Calls that share either are the same write."""
     properties = tool.parameters.get("properties", {})
     defaults = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
-    given = {name: value for name, value in step.arguments.items() if value not in (None, defaults.get(name))}
-    return digest([step.tool, _whole_numbers(given), run.options.get("client")])
+    given: JsonObject = {key: value for key, value in step.arguments.items() if value not in (None, defaults.get(key))}
+    client = run.options.get("client")
+    if tool.preview:
+        sent = map_text(preview, lambda text: text.replace(context.idempotency_key, ""))
+        sent = tool.identity(sent) if tool.identity else sent
+    else:
+        sent = [given, client]
+    return digest([step.tool, _normal(given), client]), digest(_normal(sent, unwrap=True))
 
 
-async def is_repeat(run: RunState, mark: str, in_session: Collection[str], journal: Journal) -> bool:
-    """`in_session` are the signatures of other runs' writes that this run's model has not seen the end of."""
-    waiting = (step.signature for turn in run.turns[-1:] for step in turn.steps if step.pending)
-    return bool(run.root.writes[mark]) or mark in in_session or mark in waiting or await journal.in_doubt(mark)
+def find(run: RunState, step: Step, own: Sequence[str], twins: Sequence[Twin]) -> Repeat:
+    """`own` are the marks of the step, and `twins` the journal's other calls that share one."""
+    waiting = [other for turn in run.turns[-1:] for other in turn.steps if other.pending and other.tool == step.tool]
+    if any((step.tool, mark) in run.root.writes or any(mark in other.marks for other in waiting) for mark in own):
+        return Repeat(_IN_THIS_RUN, asks=True)
+    return _worst(run, twins)
 
 
-def _whole_numbers(value: Json) -> Json:
+def since(run: RunState, twins: Sequence[Twin], moment: float) -> str:
+    """Why to ask again about a call that a person was asked about at `moment`; empty where nothing has happened."""
+    later = (twin for twin in twins if twin.status != "pending" and (twin.started or 0) > moment)
+    return next((_described(twin) for twin in later if _counts(run, twin)), "")
+
+
+def overtaken(run: RunState, seen: Sequence[Twin], now: Sequence[Twin], place: int) -> Repeat:
+    """The twins that have started between our look at the journal and our own start at `place`."""
+    known = {twin.place for twin in seen if twin.status != "pending"}
+    started = (twin for twin in now if twin.status != "pending" and twin.place not in known)
+    return _worst(run, [twin for twin in started if (twin.place or 0) < place])
+
+
+def _worst(run: RunState, twins: Sequence[Twin]) -> Repeat:
+    found = [_judged(run, twin) for twin in twins if _counts(run, twin)]
+    return max(found, key=lambda one: (one.overrides_caller, one.asks), default=Repeat())
+
+
+def _counts(run: RunState, twin: Twin) -> bool:
+    if twin.status == "unknown" and twin.run_status:
+        return True
+    # Two customers may well send the same thing. The operator can be acting for either.
+    person = run.options.get("person", "")
+    if person and twin.person and person != twin.person:
+        return False
+    is_open = twin.status in ("started", "pending") and twin.run_status
+    return bool(is_open) or twin.updated > run.root.created - WINDOW_SECONDS
+
+
+def _judged(run: RunState, twin: Twin) -> Repeat:
+    # A direct call under an idempotency key cannot be a retry of another call, or it would have had the same key.
+    deliberate = run.agent is None and "fingerprint" in run.options
+    answered = twin.run_status == "completed" and twin.acknowledged is not None
+    known = answered and max(twin.acknowledged or 0, twin.run_updated or 0) <= run.root.created
+    if twin.status == "ok" and (known or deliberate):
+        return Repeat(_described(twin))
+    return Repeat(_described(twin), asks=True, overrides_caller=twin.status != "pending" and not deliberate)
+
+
+def _described(twin: Twin) -> str:
+    fate = _FATES[twin.status].format(when=_ago(time.time() - (twin.started or twin.updated)))
+    return f"This repeats a write that {fate} (run {twin.root_id})."
+
+
+def _ago(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def _normal(value: Json, *, unwrap: bool = False) -> Json:
+    """5.0 is 5. With `unwrap`, a list of one item is that item."""
     if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
+        return {key: _normal(item, unwrap=unwrap) for key, item in value.items()}
     if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
+        items = [_normal(item, unwrap=unwrap) for item in value]
+        return items[0] if unwrap and len(items) == 1 else items
     return int(value) if isinstance(value, float) and value.is_integer() else value

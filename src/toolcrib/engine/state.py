@@ -1,14 +1,17 @@
 """A run as the fold of its events. Live runs and resumed ones are built by the same code."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
-from toolcrib.core.documents import Cause, Pending, RunStatus
+from toolcrib.core.documents import Cause, Pending, RunStatus, timestamp
 from toolcrib.core.events import Event
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.results import Result
+from toolcrib.core.settings import DEFAULT_EXPIRY, seconds_in
 from toolcrib.core.values import Json, JsonObject
+
+_OPTIONS = ("model", "client", "owner", "person", "via", "source", "dry_run", "redacted", "fingerprint")
 
 
 @dataclass(slots=True, eq=False)
@@ -19,6 +22,8 @@ class Step:
     """The turn and the call id, so that it does not depend on the order in which results arrive."""
     call: Call
     tool: str
+    called: str
+    """The address under which it was called, which is `tool` unless that has been renamed since."""
     arguments: JsonObject
     """Those of `call`, unless a person has edited them."""
     unredacted: JsonObject | None = None
@@ -26,11 +31,16 @@ class Step:
     started: JsonObject | None = None
     """The data of its last start, until a person says to retry."""
     pending: Pending | None = None
-    binding: str = ""
-    """What the pending item is bound to: the tool's definition, the arguments and the preview."""
-    signature: str = ""
-    approved: str = ""
-    """The binding that a person has approved."""
+    asked: JsonObject = field(default_factory=dict)
+    """The data of its last `call.pending` event, with the `time` of that."""
+    marks: tuple[str, ...] = ()
+    """For a write: the digests by which a repeat of it is known."""
+    approved: JsonObject | None = None
+    """The data of the decision that lets it run, with the `time` of that."""
+    notes: list[str] = field(default_factory=list)
+    """What those who let it run have said to the agent."""
+    lapsed: bool = False
+    """Its request for approval was withdrawn, or expired."""
     decided_by: str | None = None
     child: "RunState | None" = None
     result: Result | None = None
@@ -80,6 +90,8 @@ class RunState:
     output: Json = None
     view: JsonObject | None = None
     """How it was last put to a model: `system`, `trusted`, `result_chars`, and `tools` where they were selected."""
+    queued: bool = False
+    """It had to wait for another run of its session."""
     sequence: int = 0
     turns: list[Turn] = field(default_factory=list)
     steps: dict[str, Step] = field(default_factory=dict)
@@ -89,8 +101,8 @@ class RunState:
     output_tokens: int = 0
     seconds: float = 0.0
     last_time: float = 0.0
-    writes: Counter[str] = field(default_factory=Counter)
-    """How many different steps have started each write, by its signature."""
+    writes: set[tuple[str, str]] = field(default_factory=set)
+    """The tool and each mark of every write that has been started."""
 
     @property
     def root(self) -> "RunState":
@@ -130,7 +142,7 @@ class RunState:
         if event.type in ("model.replied", "call.requested"):
             self._add_turn(data)
         elif event.type.startswith("call."):
-            self._apply_to_step(self.steps[data["step"]], event.type, data)
+            self._apply_to_step(self.steps[data["step"]], event)
         elif event.type == "run.finished":
             self.status, self.text, self.output = data["status"], data["text"], data.get("output")
             self.cause = data.get("cause")
@@ -141,7 +153,7 @@ class RunState:
         steps = []
         for item in data["calls"]:
             call = Call(item["id"], item["name"], item["arguments"], item.get("problem", ""))
-            steps.append(Step(f"{len(self.turns) + 1}:{call.id}", call, item["tool"], call.arguments))
+            steps.append(Step(f"{len(self.turns) + 1}:{call.id}", call, item["tool"], item["tool"], call.arguments))
         self.steps.update((step.key, step) for step in steps)
         calls = tuple(step.call for step in steps)
         message = Message(
@@ -155,19 +167,23 @@ class RunState:
             run.input_tokens += data["input_tokens"]
             run.output_tokens += data["output_tokens"]
 
-    def _apply_to_step(self, step: Step, kind: str, data: JsonObject) -> None:
+    def _apply_to_step(self, step: Step, event: Event) -> None:
+        kind, data = event.type, event.data
+        if "signature" in data:
+            step.marks = data["signature"], data.get("sends", "")
         if kind == "call.started":
-            if step.started is None and "signature" in data:
-                self.root.writes[data["signature"]] += 1
+            self.root.writes.update((step.tool, mark) for mark in step.marks if mark and "signature" in data)
             step.started, step.decided_by = data, step.decided_by or data.get("by")
         elif kind == "call.pending":
-            step.pending, step.binding, step.approved = Pending(**data["pending"]), data["binding"], ""
-            step.signature = data["signature"]
+            step.pending, step.asked, step.approved = pending_in(event), data | {"time": event.time}, None
+            step.started = None if data.get("unsent") else step.started
         elif kind == "call.decided":
             step.pending, step.decided_by = None, data.get("by")
+            step.lapsed = data["decision"] in ("withdraw", "expire")
             step.arguments = data.get("arguments", step.arguments)
             if data["decision"] in ("approve", "retry"):
-                step.approved, step.started = data["binding"], None
+                step.approved, step.started = data | {"time": event.time}, None
+                step.notes += [data["reason"]] if data["reason"] else []
         elif kind == "call.reported":
             step.delivery = {"status": data["status"], "detail": data["detail"]}
         else:
@@ -175,18 +191,26 @@ class RunState:
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
 
 
+def pending_in(event: Event) -> Pending:
+    item = Pending(**event.data["pending"])
+    if item.reason == "approval" and not item.expires:
+        return replace(item, expires=timestamp(event.time + seconds_in(DEFAULT_EXPIRY)))
+    return item
+
+
+def has_expired(item: Pending, now: float) -> bool:
+    return item.expires is not None and datetime.fromisoformat(item.expires).timestamp() <= now
+
+
 def begin(event: Event, parent: RunState | None) -> RunState:
     """The state after `run.started`."""
     data = event.data
-    options: JsonObject = {
-        key: data[key]
-        for key in ("model", "client", "owner", "person", "via", "source", "dry_run", "redacted")
-        if key in data
-    }
+    options: JsonObject = {key: data[key] for key in _OPTIONS if key in data}
     prompt = Message("user", data["question"])
     run = RunState(
         event.run_id, data["session_id"], data["agent"], prompt, options, event.time, parent, data.get("history", ())
     )
+    run.queued = "queued" in data
     if parent:
         parent.steps[data["step"]].child = run
     run.apply(event)

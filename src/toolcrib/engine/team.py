@@ -17,6 +17,7 @@ from toolcrib.engine.history import tokens
 from toolcrib.engine.paging import READ_RESULT
 from toolcrib.engine.registry import Action, Disabled, Registry
 from toolcrib.engine.selection import SEARCH_TOOLS, Shelf
+from toolcrib.engine.withdrawal import WITHDRAW
 from toolcrib.manifest import AgentConfig, AgentEntry
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ REQUEST_SCHEMA: JsonObject = {
     "required": ["request"],
     "additionalProperties": False,
 }
-BUILT_IN = (READ_RESULT.name, SEARCH_TOOLS.name)
+BUILT_IN = (READ_RESULT.name, SEARCH_TOOLS.name, WITHDRAW)
 _MAX_NAME = 64
 
 

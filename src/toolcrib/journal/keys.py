@@ -47,6 +47,9 @@ class KeyTable:
         statement = f"UPDATE keys SET revoked = coalesce(revoked, ?) WHERE {_NAMED}"
         await self._database.write([(statement, (time.time(), name))], durable=True)
 
+    async def regrant(self, key: Key, grants: JsonObject) -> None:
+        await self._database.write([("UPDATE keys SET grants = ? WHERE id = ?", (dump(grants), key.id))], durable=True)
+
     async def all(self) -> list[Key]:
         return [] if self._database.blank else await self._select("ORDER BY created")
 

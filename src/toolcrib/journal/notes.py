@@ -1,16 +1,16 @@
-"""Small values that the nodes of a cluster share, where one machine would keep them in memory or in a file."""
+"""Small values that outlive a process, and that the nodes of a cluster share."""
 
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from toolcrib.journal.postgres import Postgres
+from toolcrib.journal.database import Database
 
 _INSERT = "INSERT INTO notes VALUES (?, ?, ?, ?) ON CONFLICT (topic, name) DO"
 
 
 class Notes:
-    def __init__(self, database: Postgres) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
 
     async def get(self, topic: str, name: str) -> str | None:
@@ -20,7 +20,7 @@ class Notes:
 
     async def under(self, topic: str) -> dict[str, str]:
         query = "SELECT name, value FROM notes WHERE topic = ? AND (expires IS NULL OR expires > ?) ORDER BY expires"
-        return dict(await self._database.read(query, topic, time.time()))
+        return {} if self._database.blank else dict(await self._database.read(query, topic, time.time()))
 
     async def put(self, topic: str, name: str, value: str, seconds: float | None = None) -> None:
         row = (topic, name, value, seconds and time.time() + seconds)
@@ -44,6 +44,9 @@ class Notes:
     @asynccontextmanager
     async def alone_with(self, topic: str, name: str, seconds: float) -> AsyncIterator[None]:
         """A lock across the cluster, which ends with its connection."""
+        from toolcrib.journal.postgres import Postgres
+
+        assert isinstance(self._database, Postgres)
         async with self._database.connection() as connection:
             await connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds:g}s"])
             await connection.execute("SELECT pg_advisory_lock(2, hashtext(%s))", [f"{topic} {name}"])

@@ -18,7 +18,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.journal.database import Refused, Statement, Taken, Unreachable
-from toolcrib.journal.schema import MIGRATIONS, POSTGRES, steps_after
+from toolcrib.journal.schema import MIGRATIONS, POSTGRES, Backfill, steps_after
 
 _CONNECTIONS = 8
 _PATIENCE_SECONDS = 30
@@ -191,7 +191,7 @@ async def _migrate(connection: AsyncConnection[Any]) -> None:
     async def first(query: str) -> Any:
         return (await (await connection.execute(query)).fetchall())[0][0]
 
-    async def owed() -> list[str]:
+    async def owed() -> list[str | Backfill]:
         exists = await first("SELECT count(*) FROM pg_tables WHERE (schemaname, tablename) = ('toolcrib', 'format')")
         return steps_after(await first("SELECT max(version) FROM toolcrib.format") if exists else 0, POSTGRES)
 
@@ -202,9 +202,18 @@ async def _migrate(connection: AsyncConnection[Any]) -> None:
     async with connection.transaction():
         await connection.execute("SELECT pg_advisory_xact_lock(0, hashtext('toolcrib'))")
         # Read again under the lock: another node may have just done it.
-        if statements := await owed():
+        if steps := await owed():
             await connection.execute("CREATE SCHEMA IF NOT EXISTS toolcrib")
             await connection.execute("CREATE TABLE IF NOT EXISTS format (version INTEGER NOT NULL)")
-            for statement in statements:
-                await connection.execute(statement)
+            for step in steps:
+                await (connection.execute(step) if isinstance(step, str) else _backfill(connection, step))
             await connection.execute("INSERT INTO format VALUES (%s)", [len(MIGRATIONS)])
+
+
+async def _backfill(connection: AsyncConnection[Any], step: Backfill) -> None:
+    writer = AsyncClientCursor(connection)
+    async with connection.cursor("backfill") as rows:
+        await rows.execute(step.query)
+        while batch := await rows.fetchmany(200):
+            statements = [one for row in batch for one in step.statements(tuple(map(unescaped, row)))]
+            await writer.execute(";".join(writer.mogrify(*_bound(*statement)) for statement in statements))

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from toolcrib.core.events import Event
 from toolcrib.core.values import Json, dump
+from toolcrib.journal import audit
 from toolcrib.journal.database import Statement
 
 SESSION_OWNER = "SELECT owner FROM runs WHERE session_id = ? ORDER BY position LIMIT 1"
@@ -12,8 +14,8 @@ SESSION_LOCK = "SELECT pg_advisory_xact_lock(1, hashtext(?))"
 
 _EVENT = "INSERT INTO events (run_id, sequence, type, time, abridged, data) VALUES (?, ?, ?, ?, ?, ?)"
 _RUN = (
-    "INSERT INTO runs (id, root_id, session_id, agent, owner, question, status, created, updated) "
-    "VALUES (?1, ?2, {session}, ?4, ?5, ?6, 'running', ?7, ?7)"
+    "INSERT INTO runs (id, root_id, session_id, agent, owner, question, status, created, updated, person) "
+    "VALUES (?1, ?2, {session}, ?4, ?5, ?6, 'running', ?7, ?7, ?8)"
 )
 _IN_ANY_SESSION = _RUN.format(session="?3")
 # In the statement that stores the run, so that two owners cannot both find a session empty.
@@ -36,8 +38,10 @@ def statements_for(events: Sequence[Event], shared: bool, as_json: Callable[[Jso
             whole = dump(event.data["data"])
             brief = {"head": whole[:_HEAD_CHARS], "length": len(whole)}
             abridged = as_json(event.data | {"data": None, "abridged": brief})
+        statements += audit.lock_for(event) if shared else ()
         statements.append((_EVENT, (event.run_id, event.sequence, event.type, event.time, abridged, text)))
         _index(event, shared, statements.append)
+        statements += audit.statements_for(event)
     return statements
 
 
@@ -57,15 +61,16 @@ def _index(event: Event, shared: bool, add: Callable[[Statement], None]) -> None
         if shared:
             add((SESSION_LOCK, (data["session_id"],)))
         place = run_id, data["root_id"], data["session_id"]
-        row = (*place, data["agent"], data.get("owner"), data["question"][:_QUESTION_CHARS], event.time)
+        question = data["question"][:_QUESTION_CHARS]
+        row = (*place, data["agent"], data.get("owner"), question, event.time, data.get("person", ""))
         add((_IN_OWN_SESSION if data.get("own_session") else _IN_ANY_SESSION, row))
     elif event.type.startswith("run."):
         status = _STATUS_AFTER.get(event.type) or data["status"]
         add(("UPDATE runs SET status = ?, updated = ? WHERE id = ?", (status, event.time, run_id)))
     elif event.type == "call.pending":
-        doubt = data["signature"] if data["pending"]["reason"] == "unknown_outcome" else None
-        item = (data["pending"]["id"], run_id, event.sequence, doubt)
-        add(("INSERT INTO pending (id, run_id, sequence, doubt) VALUES (?, ?, ?, ?)", item))
+        expires = data["pending"].get("expires")
+        item = (data["pending"]["id"], run_id, event.sequence, expires and datetime.fromisoformat(expires).timestamp())
+        add(("INSERT INTO pending (id, run_id, sequence, expires) VALUES (?, ?, ?, ?)", item))
     elif event.type == "call.finished" and isinstance(data["data"], dict):
         if isinstance(message_id := data["data"].get("message_id"), str):
             add(("INSERT INTO messages (id, run_id, step) VALUES (?, ?, ?)", (message_id, run_id, data["step"])))

@@ -1,12 +1,28 @@
 """The journal's tables, and the numbered steps that bring an older journal up to date."""
 
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
 from toolcrib.core.errors import ToolcribError
+from toolcrib.core.events import Event
+from toolcrib.journal import audit
+from toolcrib.journal.database import Statement
+
+
+class Backfill(NamedTuple):
+    """A step that SQL cannot take alone: statements to run for each row of a query."""
+
+    query: str
+    statements: Callable[[Sequence[Any]], Iterable[Statement]]
+
 
 SQLITE = {
     "position": "position INTEGER PRIMARY KEY",
     "time": "REAL",
     "of_a_run": "",
     "any_length": "",
+    "find": "instr",
     "random": "lower(hex(randomblob(32)))",
 }
 POSTGRES = {
@@ -15,14 +31,15 @@ POSTGRES = {
     # So that a paused worker cannot go on with a run that has been deleted.
     "of_a_run": "REFERENCES runs (id) DEFERRABLE INITIALLY DEFERRED",
     "any_length": "USING hash",
+    "find": "strpos",
     "random": "encode(sha256((gen_random_uuid()::text || gen_random_uuid() || gen_random_uuid())::bytea), 'hex')",
 }
-TABLES = ("runs", "events", "pending", "files", "messages", "keys", "notes", "workspace")
+TABLES = ("runs", "events", "pending", "files", "messages", "keys", "notes", "workspace", "audit")
 
 # A journal counts the steps that it has had. Add steps at the end; never change a released one.
 # `events` is the record. The next tables index it, and are written in the same transaction.
 # JSON is kept as text, since PostgreSQL's own types refuse some of it and reorder the rest.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
+MIGRATIONS: tuple[tuple[str | Backfill, ...], ...] = (
     (
         """CREATE TABLE runs (
             id TEXT NOT NULL UNIQUE, root_id TEXT NOT NULL, session_id TEXT NOT NULL, agent TEXT, owner TEXT,
@@ -55,12 +72,43 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE workspace (key TEXT NOT NULL)",
         "INSERT INTO workspace VALUES ({random})",
     ),
+    (
+        "ALTER TABLE runs ADD COLUMN person TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE runs ADD COLUMN acknowledged {time}",
+        "UPDATE runs SET acknowledged = updated WHERE status != 'running'",
+        "ALTER TABLE pending ADD COLUMN expires {time}",
+        """UPDATE pending SET expires = 604800 + (SELECT time FROM events e
+            WHERE e.run_id = pending.run_id AND e.sequence = pending.sequence) WHERE open = 1 AND doubt IS NULL""",
+        "DROP INDEX pending_in_doubt",
+        "ALTER TABLE pending DROP COLUMN doubt",
+        "CREATE INDEX pending_by_expiry ON pending (expires) WHERE open = 1",
+        """CREATE TABLE audit (
+            {position}, run_id TEXT NOT NULL, step TEXT NOT NULL, root_id TEXT NOT NULL, session_id TEXT NOT NULL,
+            agent TEXT, owner TEXT, person TEXT NOT NULL, tool TEXT NOT NULL, signature TEXT, sends TEXT,
+            status TEXT NOT NULL, late INTEGER NOT NULL DEFAULT 0, created {time} NOT NULL, updated {time} NOT NULL,
+            started {time}, place BIGINT, decisions TEXT NOT NULL DEFAULT '', preview TEXT NOT NULL,
+            UNIQUE (run_id, step))""",
+        "CREATE INDEX audit_by_signature ON audit (signature)",
+        "CREATE INDEX audit_by_sends ON audit (sends)",
+        "CREATE INDEX audit_by_session ON audit (session_id)",
+        Backfill(
+            """SELECT run_id, sequence, type, coalesce(abridged, data), time FROM events
+            WHERE type IN ('call.pending', 'call.decided', 'call.started', 'call.finished') AND run_id IN (SELECT run_id
+                FROM events WHERE type IN ('call.pending', 'call.started') AND {find}(data, '"signature"') > 0)
+            ORDER BY position""",
+            lambda row: audit.statements_for(Event(row[0], row[1], row[2], json.loads(row[3]), row[4])),
+        ),
+    ),
 )
 
 
-def steps_after(version: int, dialect: dict[str, str]) -> list[str]:
+def steps_after(version: int, dialect: dict[str, str]) -> list[str | Backfill]:
     if version > len(MIGRATIONS):
         raise ToolcribError(
             f"The journal has format {version} and this Toolcrib reads up to {len(MIGRATIONS)}. Upgrade Toolcrib."
         )
-    return [statement.format_map(dialect) for step in MIGRATIONS[version:] for statement in step]
+    return [
+        step.format_map(dialect) if isinstance(step, str) else step._replace(query=step.query.format_map(dialect))
+        for steps in MIGRATIONS[version:]
+        for step in steps
+    ]

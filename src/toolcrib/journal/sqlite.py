@@ -4,7 +4,6 @@ import asyncio
 import queue
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from toolcrib.core.errors import ToolcribError
 from toolcrib.core.threads import in_thread
 from toolcrib.journal.database import Refused, Statement, Taken, make_state_folder
-from toolcrib.journal.schema import MIGRATIONS, SQLITE, steps_after
+from toolcrib.journal.schema import MIGRATIONS, SQLITE, Backfill, steps_after
 
 T = TypeVar("T")
 Access = Literal["read", "write", "durable"]
@@ -141,18 +140,16 @@ class SQLite:
 
     def _connect(self) -> sqlite3.Connection:
         make_state_folder(self.path.parent)
+        if not self.path.exists():
+            _create(self.path)
+        # Before SQLite opens it, which would delete the write-ahead log and begin afresh.
+        if not self.path.stat().st_size:
+            raise ToolcribError(
+                f"The journal {self.path} is empty, so the record of what was sent and approved is lost. "
+                "Restore it from a backup, or delete the file to start afresh."
+            )
         connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # SQLite does not wait for this lock, which processes contend for when they all create the file.
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
-        for pragma in ("synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
             connection.execute(f"PRAGMA {pragma}")
         self._syncing = False
         _migrate(connection)
@@ -166,16 +163,39 @@ class SQLite:
         return error
 
 
+def _create(path: Path) -> None:
+    """The file appears whole or not at all, so that an empty one can only be a journal that has been lost."""
+    from filelock import FileLock
+
+    with FileLock(f"{path}.lock"):
+        if path.exists():
+            return
+        (draft := Path(f"{path}.new")).unlink(missing_ok=True)
+        with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+            connection.execute("PRAGMA journal_mode = MEMORY")
+            _migrate(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+        # SQLite would play the log of a deleted journal into the new one.
+        for suffix in ("-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        draft.replace(path)
+
+
 def _migrate(connection: sqlite3.Connection) -> None:
-    def owed() -> list[str]:
+    def owed() -> list[str | Backfill]:
         return steps_after(connection.execute("PRAGMA user_version").fetchone()[0], SQLITE)
 
     if owed():
         connection.execute("BEGIN IMMEDIATE")
         with connection:
             # Read again under the write lock: another process may have just done it.
-            for statement in owed():
-                connection.execute(statement)
+            for step in owed():
+                if isinstance(step, str):
+                    connection.execute(step)
+                    continue
+                for row in connection.execute(step.query):
+                    for statement, values in step.statements(row):
+                        connection.execute(statement, values)
             connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 

@@ -9,11 +9,13 @@ from typing import Any
 from toolcrib.core.documents import RunSummary, timestamp
 from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
+from toolcrib.journal.audit import AuditLog
 from toolcrib.journal.database import Refused, Statement, Taken, database_at
+from toolcrib.journal.notes import Notes
 from toolcrib.journal.rows import SESSION_LOCK, SESSION_OWNER, statements_for, without_surrogates
 
 _ALL = 2**62
-_STALE_SECONDS = 0.5
+_LATER_PROMPTS = 20
 
 
 class Journal:
@@ -22,6 +24,8 @@ class Journal:
     def __init__(self, place: Path | str) -> None:
         """`place` is a file, or a PostgreSQL URL."""
         self.database = database_at(place)
+        self.audit = AuditLog(self.database)
+        self.notes = Notes(self.database)
         self._key = b""
 
     async def aclose(self) -> None:
@@ -41,11 +45,18 @@ class Journal:
         except Refused:
             session = events[0].data["session_id"]
             raise NotFound(f'There is no session "{session}" of yours. Use another id, or give none.') from None
-        # The caller is about to act. If it was paused or cut off meanwhile, a person may already have said retry.
-        if database.shared and (last := events[-1]).type == "call.started" and time.time() - last.time > _STALE_SECONDS:
-            query = "SELECT 1 FROM events WHERE run_id = ? AND sequence > ? LIMIT 1"
-            if await database.read(query, last.run_id, last.sequence):
-                raise moved_on(last.run_id)
+
+    async def place_of_last(self, run_id: str, sequence: int) -> int:
+        """The position of a run's last event. Raises Conflict unless that is the one at `sequence`."""
+        query = "SELECT sequence, position FROM events WHERE run_id = ? ORDER BY sequence DESC LIMIT 1"
+        if not (rows := await self._rows(query, run_id)) or rows[0][0] != sequence:
+            raise moved_on(run_id)
+        return int(rows[0][1])
+
+    async def acknowledge(self, run_id: str, when: float) -> None:
+        """Whoever started the run has been answered."""
+        statement = "UPDATE runs SET acknowledged = ? WHERE id = ? AND acknowledged IS NULL"
+        await self.database.write([(statement, (when, run_id))])
 
     async def holds(self, event: Event) -> bool:
         """Whether its place has this very event. Another writer's has another time."""
@@ -80,22 +91,6 @@ class Journal:
             data="coalesce(e.abridged, e.data)",
         )
 
-    async def in_doubt(self, signature: str) -> bool:
-        """Whether such a write, in any session, has an unknown outcome that nobody has settled."""
-        return bool(await self._rows("SELECT 1 FROM pending WHERE open = 1 AND doubt = ? LIMIT 1", signature))
-
-    async def writes_since(self, session_id: str, but: str, since: float) -> set[str]:
-        """The signatures of the writes that a session's other runs have started since then."""
-        rows = await self._rows(
-            "SELECT e.data FROM events e JOIN runs r ON r.id = e.run_id "
-            "WHERE r.session_id = ?1 AND r.root_id != ?2 AND (r.updated >= ?3 OR r.status = 'running') "
-            "AND e.type = 'call.started' AND e.time >= ?3",
-            session_id,
-            but,
-            since,
-        )
-        return {signature for (data,) in rows if (signature := json.loads(data).get("signature"))}
-
     async def last_activity(self, session_id: str) -> float:
         query = "SELECT max(e.time) FROM events e JOIN runs r ON r.id = e.run_id WHERE r.session_id = ?"
         return float((await self._rows(query, session_id))[0][0] or 0)
@@ -128,6 +123,28 @@ class Journal:
             session_id,
         )
 
+    async def runs_with_expired_approvals(self) -> list[str]:
+        query = (
+            "SELECT DISTINCT r.root_id FROM pending p JOIN runs r ON r.id = p.run_id WHERE open = 1 AND expires <= ?"
+        )
+        return [row[0] for row in await self._rows(query, time.time())]
+
+    async def prompts_after_pending(self) -> dict[str, list[Event]]:
+        """By top-level run in which something waits: the latest `run.started` that came after it in its session."""
+        rows = await self._rows(
+            "SELECT w.id, e.run_id, e.data, e.time FROM (SELECT w.id, l.id AS later, l.position, "
+            "row_number() OVER (PARTITION BY w.id ORDER BY l.position DESC) AS age FROM runs w "
+            "JOIN runs l ON l.session_id = w.session_id AND l.position > w.position AND l.id = l.root_id "
+            "WHERE l.agent IS NOT NULL AND w.id IN "
+            "(SELECT root_id FROM runs r JOIN pending p ON p.run_id = r.id WHERE p.open = 1)) w "
+            "JOIN events e ON e.run_id = w.later AND e.sequence = 1 WHERE w.age <= ? ORDER BY w.position",
+            _LATER_PROMPTS,
+        )
+        found: dict[str, list[Event]] = {}
+        for waiting, run_id, data, when in rows:
+            found.setdefault(waiting, []).append(Event(run_id, 1, "run.started", json.loads(data), when))
+        return found
+
     async def run_of_pending(self, pending_id: str) -> str | None:
         rows = await self._rows("SELECT run_id FROM pending WHERE id = ?", pending_id)
         return rows[0][0] if rows else None
@@ -159,6 +176,15 @@ class Journal:
         query = f"SELECT {day}, status, count(*) FROM runs WHERE {where} GROUP BY 1, 2"
         return await self._rows(query, since, since, *conditions.values())
 
+    async def rename(self, old: str, new: str) -> None:
+        """Change an agent's or a tool's name in the indexes. Events keep the name that they were written with."""
+        actions = "substr(tool, 1, length(?1) + 1) = ?1 || '.'"
+        statements = (
+            "UPDATE runs SET agent = ?2 WHERE agent = ?1",
+            f"UPDATE audit SET tool = ?2 || substr(tool, length(?1) + 1) WHERE tool = ?1 OR {actions}",
+        )
+        await self.database.write([(text, (old, new)) for text in statements], durable=True)
+
     async def request_cancel(self, run_id: str) -> None:
         await self.database.write([("UPDATE runs SET cancelling = 1 WHERE id = ?", (run_id,))])
 
@@ -175,13 +201,15 @@ class Journal:
         )
         return [row[0] for row in rows]
 
-    async def delete_session(self, session_id: str) -> None:
+    async def delete_session(self, session_id: str, *, keep_audit: bool = False) -> None:
         """In a shared journal, where no caller holds a lock, raises Conflict if a run of the session is going."""
         texts = [
             f"DELETE FROM {table} WHERE run_id IN (SELECT id FROM runs WHERE session_id = ?)"
             for table in ("events", "pending", "files", "messages")
         ]
         texts.append("DELETE FROM runs WHERE session_id = ?")
+        if not keep_audit:
+            texts.append("DELETE FROM audit WHERE session_id = ?")
         if self.database.shared:
             texts[:0] = SESSION_LOCK, "UPDATE runs SET status = nullif(status, 'running') WHERE session_id = ?"
         statements: list[Statement] = [(text, (session_id,)) for text in texts]

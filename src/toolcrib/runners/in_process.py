@@ -45,6 +45,7 @@ class InProcessRunner:
         async def enqueue() -> None:
             nonlocal queued
             queued = True
+            recorder.queue()
             # Stored before it waits, so that an accepted prompt is not lost with the process.
             await recorder.commit()
             recorder.show(run, "notice", "Waiting for another run of this session to finish.")

@@ -14,7 +14,6 @@ from toolcrib.server.metrics import Metrics
 from toolcrib.server.protocols.routes import a2a_router, mcp_router
 from toolcrib.server.protocols.whatsapp.webhook import whatsapp_router
 from toolcrib.server.routes import chat, operation, pending, reference, runs, tools
-from toolcrib.server.routes.chat_retries import Unanswered
 from toolcrib.server.service import Service
 from toolcrib.server.wire import error_document, error_reply, reply, service_of
 
@@ -23,7 +22,6 @@ def create_app(service: Service) -> FastAPI:
     """`service` is open already, and stays open for as long as the application serves."""
     app = FastAPI(title="Toolcrib", version=version("toolcrib"), openapi_url=None, redirect_slashes=False)
     metrics = app.state.metrics = Metrics(service)
-    app.state.unanswered = Unanswered()
     keyless: list[str] = []
 
     def mount(router: APIRouter, *own_authentication: str) -> None:

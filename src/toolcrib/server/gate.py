@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.server.errors import TooLarge
 from toolcrib.server.service import Service
-from toolcrib.server.wire import error_document, error_reply, reply
+from toolcrib.server.wire import ANSWERED, error_document, error_reply, reply
 
 _BODY_SECONDS = 120
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
@@ -36,16 +37,21 @@ class Gate:
             await self._app(scope, receive, send)
             return
         scope["toolcrib.service"] = self._service
-        began, status = time.perf_counter(), 0
+        began, status, delivered = time.perf_counter(), 0, 0.0
 
         async def noting(message: Message) -> None:
-            nonlocal status
+            nonlocal status, delivered
             if message["type"] == "http.response.start":
                 status = message["status"]
+            elif ANSWERED in scope and not message.get("more_body"):
+                delivered = 0.0 if await Request(scope, receive).is_disconnected() else time.time()
             await send(message)
 
         try:
             await self._app(scope, await self._admit(scope, receive), noting)
+            if delivered and not self._service.jobs.stopping:
+                with self._service.using() as crib:
+                    await crib.acknowledge(scope[ANSWERED], delivered)
         except Exception as error:
             response = error_reply(error, self._service)
             if not isinstance(error, ToolcribError):

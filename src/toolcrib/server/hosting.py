@@ -57,7 +57,8 @@ class Hosting:
         """
         with self.using() as crib:
             resuming = [housekeeping.take_up(self._workspaces, self.jobs, run.id) for run in await crib.interrupted()]
-        chores = (*resuming, self._workspaces.watch(), housekeeping.expire_history(self._workspaces))
+        expiring = housekeeping.expire_history(self._workspaces), housekeeping.expire_approvals(self._workspaces)
+        chores = (*resuming, self._workspaces.watch(), *expiring)
         self._chores = [asyncio.create_task(work) for work in chores]
 
     async def aclose(self) -> None:

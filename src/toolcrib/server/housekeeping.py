@@ -1,4 +1,4 @@
-"""What the server sees to unasked: runs whose process has died, and history that has grown too old."""
+"""What the server sees to unasked: runs whose process has died, and approvals and history that have grown too old."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from toolcrib.server.jobs import Jobs
 from toolcrib.server.reloading import Workspaces
 
 _EXPIRY_SECONDS = 3600
+_APPROVAL_SECONDS = 30
 _log = logging.getLogger("toolcrib")
 
 
@@ -18,11 +19,21 @@ async def expire_history(workspaces: Workspaces) -> None:
         try:
             with workspaces.using() as crib:
                 await crib.expire_history()
-                if crib.cluster:
-                    await crib.cluster.notes.remove_expired()
+                await crib.notes.remove_expired()
         except (ToolcribError, OSError) as error:
             _log.error("Old history could not be deleted: %s", error)
         await asyncio.sleep(_EXPIRY_SECONDS)
+
+
+async def expire_approvals(workspaces: Workspaces) -> None:
+    """So that whoever waits for the run's end hears of it, though nobody looks at what is pending."""
+    while True:
+        await asyncio.sleep(_APPROVAL_SECONDS)
+        try:
+            with workspaces.using() as crib:
+                await crib.expire_approvals()
+        except ToolcribError as error:
+            _log.error("Expired approvals could not be closed: %s", error)
 
 
 async def take_up(workspaces: Workspaces, jobs: Jobs, run_id: str) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from toolcrib.core.documents import CallRecord, Decision, Run
+from toolcrib.core.documents import AuditEntry, CallRecord, Decision, Run
 from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
 from toolcrib.core.values import JsonObject, canonical
@@ -128,10 +128,17 @@ class Service(Reading):
         with self.using() as crib:
             return caller.shown_run(await crib.cancel(top.id, by=caller.name))
 
-    async def delete_session(self, caller: Caller, session: str) -> Deleted:
+    async def audit(self, caller: Caller, **filters: Any) -> list[AuditEntry]:
+        """Takes the filters of `Workspace.audit`."""
+        caller.require("admin", "approver")
+        with self.using() as crib:
+            return await crib.audit(**filters)
+
+    async def delete_session(self, caller: Caller, session: str, *, forget: bool = False) -> Deleted:
+        """The audit log keeps its writes and decisions, unless an admin says to `forget` those too."""
         with self.using() as crib:
             await sessions.require_deletion(crib, caller, session)
-            return await crib.delete_session(session)
+            return await crib.delete_session(session, keep_audit=not (forget and caller.role == "admin"))
 
     async def _begin(
         self,
@@ -143,6 +150,8 @@ class Service(Reading):
     ) -> Job[T]:
         options = asked | {"client": {**(asked["client"] or {}), **caller.client}, "owner": caller.name}
         options["person"] = caller.person
+        # With a key, a retry gets the same run. Without one, the front end says when the answer has been delivered.
+        options["acknowledge"] = idempotency_key is not None
         options["own_session"] = bool(caller.owner and asked["session"])
 
         async def launch(run_id: str) -> Job[T]:

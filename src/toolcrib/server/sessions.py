@@ -17,13 +17,5 @@ async def require_entry(crib: Workspace, ring: Keyring, caller: Caller, session:
 
 async def require_deletion(crib: Workspace, caller: Caller, session: str) -> None:
     caller.require("admin", "user")
-    if not caller.owner:
-        return
-    if await crib.owner_of_session(session) != caller.owner:
+    if caller.owner and await crib.owner_of_session(session) != caller.owner:
         raise NotFound(f'There is no session "{session}".')
-    # The item is all that keeps the write from being sent again.
-    for item in await crib.pending():
-        if (item.session_id, item.reason) == (session, "unknown_outcome"):
-            raise Conflict(
-                f"A person has yet to check whether {item.tool} was carried out ({item.id}). Try after that."
-            )

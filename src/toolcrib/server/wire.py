@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response, StreamingResponse
 
+from toolcrib.core.documents import CallRecord, Run
 from toolcrib.core.errors import UsageError, suggest
 from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.server.access import Caller
@@ -18,6 +19,7 @@ from toolcrib.server.service import Service
 Body = TypeVar("Body", bound=BaseModel)
 
 MAX_VIA = 16
+ANSWERED = "toolcrib.answered"
 KEEP_ALIVE = b": keep-alive\n\n"
 _MAX_HEADER_VALUE = 255
 _PARSED_IN_A_THREAD = 200_000
@@ -50,6 +52,14 @@ def idempotency_key_of(request: HTTPConnection) -> str | None:
     if key is not None and not 0 < len(key) <= _MAX_HEADER_VALUE:
         raise UsageError(f"An Idempotency-Key is 1 to {_MAX_HEADER_VALUE} characters.")
     return key
+
+
+def answering(request: HTTPConnection, found: Run | CallRecord) -> None:
+    """The response tells the caller what came of their run. Once it has been delivered, the run is acknowledged."""
+    if isinstance(found, CallRecord):
+        request.scope[ANSWERED] = found.run_id
+    elif found.owner == caller_of(request).name and (found.calls or found.status == "running"):
+        request.scope[ANSWERED] = found.id
 
 
 async def read_json(request: Request) -> Json:

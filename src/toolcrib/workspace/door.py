@@ -1,19 +1,22 @@
 """The Workspace class, which every front end goes through: calling tools, running agents and deciding."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from toolcrib.core.documents import CallRecord, Decision, Run
-from toolcrib.core.errors import UsageError
+from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
 from toolcrib.core.events import Event
 from toolcrib.core.values import JsonObject, map_text
-from toolcrib.engine import decisions
+from toolcrib.engine import decisions, renames
 from toolcrib.engine.blocking import blocked_in
 from toolcrib.engine.documents import call_record, run_document
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Listener, Recorder, new_id
 from toolcrib.engine.state import RunState
+from toolcrib.journal.keys import KeyTable
 from toolcrib.workspace import catalogue, inputs
 from toolcrib.workspace.callables import ToolFunction, as_function
 from toolcrib.workspace.records import Records
@@ -47,6 +50,7 @@ class Workspace(Records):
         via: Sequence[str] = (),
         own_session: bool = False,
         fingerprint: str = "",
+        acknowledge: bool = True,
         on_event: Listener | None = None,
     ) -> CallRecord:
         """Call one tool. A write comes back `pending` unless `approved_by` names who has approved it."""
@@ -80,6 +84,7 @@ class Workspace(Records):
             await Pipeline(recorder, self.manifest).run(run, step, action)
             return call_record(run, step)
         run = await self._runner.start(recorder, run, alone=session is None, by=approved_by or None)
+        await self._acknowledge(run, acknowledge)
         return call_record(run, run.steps[step.key])
 
     # Runs
@@ -99,6 +104,7 @@ class Workspace(Records):
         history: Sequence[tuple[str, str]] = (),
         own_session: bool = False,
         fingerprint: str = "",
+        acknowledge: bool = True,
         dry_run: bool = False,
         on_event: Listener | None = None,
         stream_text: bool = False,
@@ -108,24 +114,32 @@ class Workspace(Records):
         A `run_id` that is already taken raises Conflict before anything runs, which makes a retried request safe.
         `history` holds earlier questions and answers for a caller that keeps them itself. `own_session` raises
         NotFound where someone other than `owner` began the session. `fingerprint` is kept in `run.started`.
+        A front end that has yet to deliver the answer passes `acknowledge=False`, and calls `acknowledge` once it has.
         """
         if self.cluster and self._stand_ins:
             raise UsageError("In a cluster the workers ask the models, so `models` cannot stand in. Use one machine.")
         prompt = self.manifest.secrets.redact(inputs.prompt(prompt))
         config = (await self._engine.ready(agent, model)).config
         regions = self.manifest.privacy.regions
-        prompt, blocked = blocked_in(prompt, frozenset(config.block), regions)
+        prompt, _ = blocked_in(prompt, frozenset(config.block), regions)
         history = map_text(history, lambda text: blocked_in(text, frozenset(config.block), regions)[0])
         recorder = self._engine.recorder(on_event)
         options = {"model": model, "client": client, "owner": owner, "person": person, "via": via, "dry_run": dry_run}
         options |= {"own_session": own_session, "fingerprint": fingerprint}
         run = self._begin(recorder, agent, prompt, session, run_id, history=history, **options)
-        if blocked:
-            text = f"This agent does not handle these identifiers: {blocked}. Ask again without them."
-            recorder.note(run, "run.finished", {"status": "failed", "text": text})
-            await recorder.commit()
-            return run_document(run)
-        return run_document(await self._runner.start(recorder, run, alone=session is None, streaming=stream_text))
+        run = await self._runner.start(recorder, run, alone=session is None, streaming=stream_text)
+        await self._acknowledge(run, acknowledge)
+        return run_document(run)
+
+    async def acknowledge(self, run_id: str, when: float | None = None) -> None:
+        """Record that whoever started a run has had its answer. Until then, a write like one of its own asks."""
+        # Without the record a later write asks once too often, which is no reason to withhold an answer.
+        with suppress(ToolcribError):
+            await self._journal.acknowledge(run_id, when or time.time())
+
+    async def _acknowledge(self, run: RunState, wanted: bool) -> None:
+        if wanted and (run.writes or not run.finished):
+            await self.acknowledge(run.id)
 
     async def stream(self, agent: str, prompt: str, **options: Any) -> AsyncIterator[Event]:
         """The events of `run` as they happen, with the answer's text in pieces."""
@@ -179,6 +193,7 @@ class Workspace(Records):
     ) -> Run:
         """Settle a pending item, once, and go on with its run. The model gets `reason`."""
         root = await self.run_of_pending(pending_id)
+        await self.expire_approvals()
         recorder, secrets = self._engine.recorder(on_event), self.manifest.secrets
         edited = None if arguments is None else inputs.json_object(arguments, "arguments")
         if edited != secrets.redact_value(edited):
@@ -191,6 +206,23 @@ class Workspace(Records):
 
         run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
         return run_document(run)
+
+    async def rename(self, old: str, new: str) -> None:
+        """Once the manifest calls an agent or a tool entry `new`, carry over its grants, chats and waiting calls."""
+        names = [*self.manifest.agents, *self.manifest.tools]
+        if new not in names:
+            raise NotFound(f'Rename it in the manifest first, which has no agent or tool "{new}"{suggest(new, names)}')
+        if old in names:
+            raise UsageError(f'The manifest still has "{old}". Rename it there first.')
+        if self._journal.database.blank:
+            return
+        await renames.record(self._journal, inputs.name(old, "name"), new)
+        keys, granted = KeyTable(self._journal.database), "agents" if new in self.manifest.agents else "tools"
+        for key in await keys.all():
+            # An entry whose name only begins with the old one keeps its grants.
+            grants = [one if one in names else renames.current(one, {old: new}) for one in key.grants[granted]]
+            if grants != key.grants[granted]:
+                await keys.regrant(key, key.grants | {granted: grants})
 
     def _begin(
         self,

@@ -99,6 +99,7 @@ class Opened:
     async def expire_history(self) -> None:
         """Delete the sessions that `history.expire_days` says are too old. Opening a workspace does this."""
         if days := self.manifest.history.expire_days:
+            await self._engine.expire_approvals()
             await retention.expire(self._journal, self._runner, self.manifest.path.parent, days)
 
     async def tools(self, search: str = "") -> list[ToolInfo]:

@@ -19,9 +19,9 @@ class Deleted:
     """Made by the session but changed after it or claimed by another, so they may be someone else's work by now."""
 
 
-async def delete_session(journal: Journal, runner: Runner, root: Path, session_id: str) -> Deleted:
+async def delete_session(journal: Journal, runner: Runner, root: Path, session_id: str, *, keep_audit: bool) -> Deleted:
     deleted = Deleted(session_id)
-    await runner.exclusively(session_id, lambda: _delete(journal, root, deleted))
+    await runner.exclusively(session_id, lambda: _delete(journal, root, deleted, keep_audit=keep_audit))
     await journal.scrub()
     return deleted
 
@@ -33,11 +33,13 @@ async def expire(journal: Journal, runner: Runner, root: Path, days: float) -> N
     for session_id in sessions:
         with suppress(Conflict):
             await runner.exclusively(session_id, lambda: _delete(journal, root, Deleted(session_id), since))  # noqa: B023
-    if sessions:
+    if await journal.audit.expire(since) or sessions:
         await journal.scrub()
 
 
-async def _delete(journal: Journal, root: Path, deleted: Deleted, unless_after: float | None = None) -> None:
+async def _delete(
+    journal: Journal, root: Path, deleted: Deleted, unless_after: float | None = None, *, keep_audit: bool = False
+) -> None:
     last = await journal.last_activity(deleted.session_id)
     if unless_after is not None and last >= unless_after:
         return
@@ -53,4 +55,4 @@ async def _delete(journal: Journal, root: Path, deleted: Deleted, unless_after: 
             else:
                 path.unlink()
                 deleted.files.append(name)
-    await journal.delete_session(deleted.session_id)
+    await journal.delete_session(deleted.session_id, keep_audit=keep_audit)

@@ -84,6 +84,7 @@ function merge(fresh) {
     if (appends) {
       row.classList.add("gone");
       row.inert = true;
+      row.removeAttribute("id");
     } else {
       setAside.set(key, row);
       row.remove();

@@ -16,7 +16,6 @@ from toolcrib.engine.recorder import Listener, Recorder
 from toolcrib.engine.state import RunState, fold
 from toolcrib.journal.database import Unreachable
 from toolcrib.journal.news import News
-from toolcrib.journal.notes import Notes
 from toolcrib.journal.postgres import Postgres
 from toolcrib.journal.store import in_progress
 from toolcrib.journal.tickets import position_of
@@ -38,7 +37,7 @@ class ClusterRunner:
         assert isinstance(database, Postgres)
         self.engine = engine
         self.news = News(database)
-        self.notes = Notes(database)
+        self.notes = engine.journal.notes
         self.temporal = Temporal(settings, engine.manifest.path.parent, engine.journal)
         self._journal = engine.journal
         self._following: set[asyncio.Task[None]] = set()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from toolcrib.core.errors import ToolcribError
 from toolcrib.core.events import Event
-from toolcrib.engine import decisions
+from toolcrib.engine import decisions, renames
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
 from toolcrib.journal.tickets import running_at
@@ -32,6 +32,7 @@ async def take_turn(node: ClusterRunner, here: InProcessRunner, ticket: Ticket, 
         events = await engine.journal.events(run_id)
         if not events or (run := fold(events)[run_id]).status != "running":
             return
+        await renames.follow(engine.journal, engine.manifest, run.tree())
         if _fruitless_starts(events) >= _TAKEOVERS:
             await _fail(recorder, run, f"{_TAKEOVERS} workers in a row stopped or died at the same step.")
             return

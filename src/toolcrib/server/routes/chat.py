@@ -1,8 +1,9 @@
 """Each agent as a model, for any client of OpenAI's Chat Completions."""
 
+import re
 import time
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -17,12 +18,15 @@ from toolcrib.server import wire
 from toolcrib.server.errors import Invalid, RunFailed
 from toolcrib.server.jobs import Job
 from toolcrib.server.routes.chat_messages import OWN_TOOLS, prompt_and_history
+from toolcrib.server.routes.chat_retries import run_once
 from toolcrib.server.routes.chat_stream import LiveAnswer, answers_in_prose
 from toolcrib.server.routes.runs import EVENTS
 from toolcrib.server.routes.shapes import documented
 from toolcrib.server.wire import caller_of, reply, service_of
 
 router = APIRouter(prefix="/v1", tags=["Chat Completions"])
+_GOES_ON = "Run {} goes on once they have decided."
+_WAITED = re.compile(_GOES_ON.format(r"(run_\w{1,64})"))
 
 
 class Chat(BaseModel):
@@ -80,7 +84,7 @@ async def complete_chat(request: Request) -> Response:
         caller,
         body.model,
         prompt,
-        session=session,
+        session=session if session is not None else await _session_of_waiting_run(request, history),
         history=history if session is None else (),
         client=body.client,
         via=wire.via_of(request),
@@ -89,11 +93,20 @@ async def complete_chat(request: Request) -> Response:
     if body.stream:
         job = await start(stream_text=bool(agent and answers_in_prose(agent)))
         return wire.event_stream(_chunks(request, body, job, LiveAnswer(job.run_id, agent)))
-    run = await request.app.state.unanswered.run(request, start)
+    wire.answering(request, run := await run_once(request, start))
     head = _head("chat.completion", run.id, body)
     message = {"role": "assistant", "content": _answer(run), "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(run), "logprobs": None}
     return reply({**head, "choices": [choice], "usage": _usage(run), **_about(run)})
+
+
+async def _session_of_waiting_run(request: Request, history: Sequence[tuple[str, str]]) -> str | None:
+    """A chat in which a run has waited goes on in that run's session, so that what is said can reach the approver."""
+    if found := next(filter(None, (_WAITED.search(answer) for _, answer in history)), None):
+        with suppress(NotFound):
+            run = await service_of(request).top_run(caller_of(request), found[1])
+            return run.session_id if run.owner == caller_of(request).name else None
+    return None
 
 
 def _head(kind: str, run_id: str, body: Chat) -> JsonObject:
@@ -128,7 +141,7 @@ async def _chunks(request: Request, body: Chat, job: Job[Run], live: LiveAnswer)
                     yield wire.KEEP_ALIVE
                 elif piece := live.take(item[1]):
                     yield chunk({"content": piece})
-        run = await job.wait()
+        wire.answering(request, run := await job.wait())
         if rest := live.rest(_answer(run)):
             yield chunk({"content": rest})
         yield chunk({}, _finish_reason(run), **_about(run))
@@ -146,7 +159,7 @@ def _answer(run: Run) -> str:
         return run.text
     needs = {"approval": "needs approval", "unknown_outcome": "may or may not have been carried out"}
     items = "".join(f"\n- {item.tool} {needs[item.reason]} ({item.id})" for item in run.pending)
-    return f"This is waiting for a person:{items}\n\nRun {run.id} goes on once they have decided."
+    return f"This is waiting for a person:{items}\n\n{_GOES_ON.format(run.id)}"
 
 
 def _finish_reason(run: Run) -> str:

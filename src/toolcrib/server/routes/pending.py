@@ -1,12 +1,12 @@
 """Routes for the person who decides."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from toolcrib.core import documents
-from toolcrib.core.documents import Pending, Run
+from toolcrib.core.documents import AuditEntry, Pending, Run
 from toolcrib.server.routes.runs import EVENTS, Delivery, deliver
 from toolcrib.server.routes.shapes import MAX_PAGE, PageSize, documented, page
 from toolcrib.server.wire import caller_of, read_body, service_of
@@ -16,7 +16,7 @@ router = APIRouter(prefix="/v1", tags=["Approvals"])
 
 class Verdict(Delivery):
     decision: documents.Decision
-    """`approve` or `deny` for an approval; `done`, `retry` or `deny` for an unknown outcome."""
+    """`approve` or `deny` for an approval; `done`, `retry` or `drop` for an unknown outcome."""
     arguments: dict[str, Any] | None = None
     """With `approve`: arguments in place of the model's."""
     reason: str = Field("", max_length=10_000)
@@ -41,6 +41,19 @@ async def decide(request: Request, pending_id: str) -> Response:
     details: dict[str, Any] = {"arguments": body.arguments, "reason": body.reason, "stream_text": body.stream}
     job = await service_of(request).decide(caller_of(request), pending_id, body.decision, **details)
     return await deliver(request, job, body)
+
+
+@router.get("/audit", **documented(list[AuditEntry]))
+async def list_audit(
+    request: Request,
+    limit: PageSize = 50,
+    before: Annotated[int | None, Query(ge=0, lt=2**62)] = None,
+    session_id: str | None = None,
+) -> Response:
+    """Writes and decisions, newest first, those of deleted chats too. `before` is an entry's id."""
+    entries = await service_of(request).audit(caller_of(request), limit=limit + 1, before=before, session=session_id)
+    more = {"before": entries[limit - 1].id} if len(entries) > limit else None
+    return page(request, [entry.to_dict() for entry in entries[:limit]], more)
 
 
 def _place(item: Pending) -> str:

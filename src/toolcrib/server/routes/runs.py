@@ -15,6 +15,7 @@ from pydantic import Field
 
 from toolcrib.core.documents import Run, RunStatus, RunSummary
 from toolcrib.core.errors import ToolcribError, UsageError
+from toolcrib.core.values import JsonObject
 from toolcrib.server import wire
 from toolcrib.server.jobs import Job
 from toolcrib.server.routes.shapes import MAX_PAGE, Offset, PageSize, Strict, documented, page, page_at
@@ -103,7 +104,7 @@ async def list_runs(
 
 @router.get("/runs/{run_id}", **documented(Run))
 async def get_run(request: Request, run_id: str) -> Response:
-    return reply((await service_of(request).get_run(caller_of(request), run_id)).to_dict())
+    return reply(_told(request, await service_of(request).get_run(caller_of(request), run_id)))
 
 
 @router.get("/runs/{run_id}/events", **documented(headers=["Last-Event-ID"], also=EVENTS))
@@ -130,8 +131,8 @@ async def resume_run(request: Request, run_id: str) -> Response:
 
 @router.delete("/sessions/{session_id:path}", **documented(Deleted))
 async def delete_session(request: Request, session_id: str) -> Response:
-    """Delete a session's runs, and the files that they made."""
-    return reply(asdict(await service_of(request).delete_session(caller_of(request), session_id)))
+    """Delete a session's runs, and the files that they made. Only an admin's request also clears the audit log."""
+    return reply(asdict(await service_of(request).delete_session(caller_of(request), session_id, forget=True)))
 
 
 @router.get("/files/{name:path}", **documented(also="application/octet-stream"))
@@ -160,10 +161,10 @@ def attachment(file: BinaryIO, name: str) -> Response:
 async def deliver(request: Request, job: Job[Run], how: Delivery, after: int = 0) -> Response:
     place = {"Location": f"/v1/runs/{quote(job.run_id, safe='')}"}
     if not how.wait:
-        return reply((await service_of(request).get_run(caller_of(request), job.run_id)).to_dict(), 202, place)
+        return reply(_told(request, await service_of(request).get_run(caller_of(request), job.run_id)), 202, place)
     if how.stream:
         return wire.event_stream(_frames(request, job.run_id, after, job), place)
-    return reply((await job.wait()).to_dict(), 200, place)
+    return reply(_told(request, await job.wait()), 200, place)
 
 
 async def _frames(request: Request, run_id: str, after: int, job: Job[Run] | None = None) -> AsyncIterator[bytes]:
@@ -172,9 +173,14 @@ async def _frames(request: Request, run_id: str, after: int, job: Job[Run] | Non
         async with aclosing(service.follow(caller, run_id, after, job)) as events:
             async for item in events:
                 yield wire.frame(item[1].to_dict(), item[1].type, item[0]) if item else wire.KEEP_ALIVE
-        yield wire.frame((await service.get_run(caller, run_id)).to_dict(), "run")
+        yield wire.frame(_told(request, await service.get_run(caller, run_id)), "run")
     except ToolcribError as error:
         yield wire.frame(wire.described(error, service), "error")
+
+
+def _told(request: Request, run: Run) -> JsonObject:
+    wire.answering(request, run)
+    return run.to_dict()
 
 
 def _last_event_id(request: Request) -> int:

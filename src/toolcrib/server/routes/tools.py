@@ -64,6 +64,7 @@ async def request_tool(request: Request) -> Response:
         dry_run=body.dry_run,
         idempotency_key=wire.idempotency_key_of(request),
     )
+    wire.answering(request, record)
     return reply(record.to_dict())
 
 

@@ -14,7 +14,7 @@ from toolcrib.core.values import JsonObject
 from toolcrib.server.access import Caller
 from toolcrib.server.protocols.mcp.server import mcp_server
 from toolcrib.server.service import Service
-from toolcrib.server.wire import caller_of, service_of, via_of
+from toolcrib.server.wire import answering, caller_of, service_of, via_of
 from toolcrib.workspace import Workspace
 
 
@@ -24,6 +24,7 @@ class _Keyed:
     caller: Caller
     crib: Workspace
     via: Sequence[str]
+    request: HTTPConnection
 
     @property
     def owner(self) -> str:
@@ -44,6 +45,9 @@ class _Keyed:
     async def get_run(self, run_id: str) -> Run:
         return await self.service.get_run(self.caller, run_id)
 
+    async def answering(self, found: CallRecord | Run) -> None:
+        answering(self.request, found)
+
 
 def _seat_of(context: ServerRequestContext[Any]) -> _Keyed:
     request: Any = context.request
@@ -62,6 +66,6 @@ class Endpoint:
             self._server, json_response=True, stateless=True, max_request_body_size=service.limits.body_bytes
         )
         with service.using() as crib:
-            scope["toolcrib.seat"] = _Keyed(service, caller_of(request), crib, via_of(request))
+            scope["toolcrib.seat"] = _Keyed(service, caller_of(request), crib, via_of(request), request)
             async with transport.run():
                 await transport.handle_request(scope, receive, send)

@@ -51,6 +51,9 @@ class Seat(Protocol):
 
     async def get_run(self, run_id: str) -> Run: ...
 
+    async def answering(self, found: CallRecord | Run) -> None:
+        """The client is still there, and is about to be told."""
+
 
 @dataclass(frozen=True, slots=True)
 class _Offer:
@@ -93,7 +96,9 @@ def mcp_server(seat_of: Callable[[ServerRequestContext[Any]], Seat]) -> Server[A
                 return outcome(await seat.call(offer.address, arguments))
             work = _ask_agent if offer.is_agent else _write
             key = canonical([seat.owner, offer.address, _without_nulls(arguments)])
-            return await under_way.once(key, lambda: work(seat, offer.address, arguments))
+            found, repeat = await under_way.once(key, lambda: work(seat, offer.address, arguments))
+            await seat.answering(found)
+            return outcome(found, repeat=repeat)
         except ToolcribError as error:
             return refusal(str(error))
 
@@ -117,14 +122,14 @@ class _UnderWay:
     def __init__(self) -> None:
         self._tasks: dict[str, asyncio.Task[_Ended]] = {}
 
-    async def once(self, key: str, work: Callable[[], Coroutine[Any, Any, _Ended]]) -> types.CallToolResult:
+    async def once(self, key: str, work: Callable[[], Coroutine[Any, Any, _Ended]]) -> _Ended:
         joined = key in self._tasks
         if not joined:
             self._tasks[key] = asyncio.create_task(work())
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
         # A client that stops waiting must not cut a write short.
         found, repeat = await asyncio.shield(self._tasks[key])
-        return outcome(found, repeat=repeat or joined)
+        return found, repeat or joined
 
 
 async def _write(seat: Seat, tool: str, arguments: JsonObject) -> _Ended:

@@ -26,13 +26,16 @@ class _Local:
         return True
 
     async def call(self, tool: str, arguments: JsonObject) -> CallRecord:
-        return await self.crib.call(tool, arguments)
+        return await self.crib.call(tool, arguments, acknowledge=False)
 
     async def run(self, agent: str, prompt: str, session: str | None) -> Run:
-        return await self.crib.run(agent, prompt, session=session)
+        return await self.crib.run(agent, prompt, session=session, acknowledge=False)
 
     async def get_run(self, run_id: str) -> Run:
         return await self.crib.get_run(run_id)
+
+    async def answering(self, found: CallRecord | Run) -> None:
+        await self.crib.acknowledge(found.id if isinstance(found, Run) else found.run_id)
 
 
 async def serve_stdio(crib: Workspace, wire: IO[str]) -> None:
