@@ -39,6 +39,8 @@ class CallContext:
     """The call is a read within a dry run, and must leave nothing behind."""
     preview: Json = None
     """For a write, its preview just before it started. A tool that finds things changed since then sends nothing."""
+    approved: bool = False
+    """A person has agreed to `preview`. False where the policy let the call through unasked."""
     confirm: Callable[[], Awaitable[None]] = _always_ours
     """Await it just before a write leaves, after any slow step. It raises if another worker has taken the run over."""
     created_files: list[Path] = field(default_factory=list)

@@ -98,7 +98,7 @@ class Pipeline:
             return Result.error(f'The tool "{tool.address}" cannot be used: {error} `toolcrib check` gives the line.')
         if tool.effect == "write" and not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):
             return Result.error("The arguments hold a [secret] marker, which stands for nothing here. Leave it out.")
-        only_show = run.options.get("dry_run") and (tool.effect == "write" or run.agent is None)
+        only_show = run.options.get("dry_run") and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
             if (ruling := verdict(tool, action.rules, arguments)) == "deny":
                 return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
@@ -174,7 +174,9 @@ class Pipeline:
         self.recorder.note(run, "call.started", start, durable=writes)
         await self.recorder.commit()
         if writes:
-            context = replace(context, preview=plan.unredacted_preview, confirm=self._fence(run))
+            context = replace(
+                context, preview=plan.unredacted_preview, approved=bool(step.approved), confirm=self._fence(run)
+            )
             if not doubt and (repeat := await self._overtaken(run, step, plan)).stops(by):
                 self._ask(run, step, action, replace(plan, question=repeat.message, repeat=repeat), unsent=True)
                 return

@@ -51,7 +51,9 @@ def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallCon
     given: JsonObject = {key: value for key, value in step.arguments.items() if value not in (None, defaults.get(key))}
     client = run.options.get("client")
     if tool.preview:
-        sent = map_text(preview, lambda text: text.replace(context.idempotency_key, ""))
+        # These differ for every call. A run id that a caller chose could be any word, so it stays.
+        key, run_id = context.idempotency_key, run.id if run.id.startswith("run_") else context.idempotency_key
+        sent = map_text(preview, lambda text: text.replace(key, "").replace(run_id, ""))
         sent = tool.identity(sent) if tool.identity else sent
     else:
         sent = [given, client]

@@ -14,12 +14,16 @@ async def listing(engine: Engine) -> list[Pending]:
     if not (events := await journal.open_pending()):
         return []
     later, items = await journal.prompts_after_pending(), list(map(pending_in, events))
-    renamed = await renames.needed(journal, engine.manifest, [name for one in items for name in (one.tool, one.agent)])
+    renamed = await renames.recorded(journal, engine.manifest)
     shown = []
     for event, item in zip(events, items, strict=True):
         said = [{"time": timestamp(one.time), "text": one.data["question"]} for one in later.get(item.run_id, ())]
         late = item.reason == "unknown_outcome" and await journal.audit.sent_late(event.run_id, event.data["step"])
         shown.append(
-            replace(renames.in_item(item, renamed), said_since=said, message=SENT_LATE if late else item.message)
+            replace(
+                renames.in_item(item, renamed, engine.manifest),
+                said_since=said,
+                message=SENT_LATE if late else item.message,
+            )
         )
     return shown

@@ -17,6 +17,7 @@ from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Listener, Recorder, new_id
 from toolcrib.engine.state import RunState
 from toolcrib.journal.keys import KeyTable
+from toolcrib.manifest.references import split_address
 from toolcrib.workspace import catalogue, inputs
 from toolcrib.workspace.callables import ToolFunction, as_function
 from toolcrib.workspace.records import Records
@@ -208,9 +209,9 @@ class Workspace(Records):
         return run_document(run)
 
     async def rename(self, old: str, new: str) -> None:
-        """Once the manifest calls an agent or a tool entry `new`, carry over its grants, chats and waiting calls."""
+        """Once the manifest calls an agent, a tool or an action `new`, carry over its grants, chats and waiting calls."""
         names = [*self.manifest.agents, *self.manifest.tools]
-        if new not in names:
+        if split_address(new, names) is None:
             raise NotFound(f'Rename it in the manifest first, which has no agent or tool "{new}"{suggest(new, names)}')
         if old in names:
             raise UsageError(f'The manifest still has "{old}". Rename it there first.')
@@ -219,8 +220,7 @@ class Workspace(Records):
         await renames.record(self._journal, inputs.name(old, "name"), new)
         keys, granted = KeyTable(self._journal.database), "agents" if new in self.manifest.agents else "tools"
         for key in await keys.all():
-            # An entry whose name only begins with the old one keeps its grants.
-            grants = [one if one in names else renames.current(one, {old: new}) for one in key.grants[granted]]
+            grants = [renames.current(one, {old: new}, self.manifest) for one in key.grants[granted]]
             if grants != key.grants[granted]:
                 await keys.regrant(key, key.grants | {granted: grants})
 
