@@ -209,7 +209,7 @@ class Workspace(Records):
         return run_document(run)
 
     async def rename(self, old: str, new: str) -> None:
-        """Once the manifest calls an agent, a tool or an action `new`, carry over its grants, chats and waiting calls."""
+        """Once the manifest calls an agent, a tool or an action `new`, carry its grants and waiting calls over."""
         names = [*self.manifest.agents, *self.manifest.tools]
         if split_address(new, names) is None:
             raise NotFound(f'Rename it in the manifest first, which has no agent or tool "{new}"{suggest(new, names)}')
