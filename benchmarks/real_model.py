@@ -39,13 +39,11 @@ class Meter:
 
 
 def calls_in(reply: Reply) -> list[tuple[str, dict[str, Any]]]:
-    """Each different call of a reply as the embedded model wrote it."""
-    calls = []
+    """The calls of a reply as the embedded model wrote it."""
     with suppress(ValueError):
-        for item in json.loads(reply.text.removeprefix(CALL_TAG)) if reply.text.startswith(CALL_TAG) else ():
-            if (call := (item["name"], item["arguments"])) not in calls:
-                calls.append(call)
-    return calls
+        items = json.loads(reply.text.removeprefix(CALL_TAG)) if reply.text.startswith(CALL_TAG) else ()
+        return [(item["name"], item["arguments"]) for item in items]
+    return []
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,7 @@
 
 An item is right when the run completes and the last query that worked returns the gold query's rows: in the same
 order where that has ORDER BY, with the columns in any order. The baseline is the same model, shown the tables and
-asked for the query in one shot. For the embedded model, `stages` scores its first query as it was written, after the
-tool's mending alone, and after the review.
+asked for the query in one shot.
 """
 
 import argparse
@@ -54,20 +53,7 @@ def matches(database: Path, sql: str, gold: str) -> bool:
 
 def final_query(run: Run) -> str:
     worked = [call for call in run.calls if call.success and call.tool == "db.query"]
-    return worked[-1].data.get("sql", worked[-1].arguments["sql"]) if worked and run.status == "completed" else ""
-
-
-async def first_queries(crib: Workspace, meter: real_model.Meter, question: str) -> dict[str, str]:
-    for request, reply in meter.written[:1]:
-        for name, arguments in real_model.calls_in(reply)[:1]:
-            result = await crib.call("db.query", {"sql": arguments["sql"]})
-            mended = result.data.get("sql", arguments["sql"]) if result.success else ""
-            review = request.coaching[name].review
-            reviewed = (await review(arguments, question, ""))[0] if review else arguments
-            result = await crib.call("db.query", {"sql": reviewed["sql"]})
-            reviewed = result.data.get("sql", reviewed["sql"]) if result.success else ""
-            return {"written": arguments["sql"], "mended": mended, "reviewed": reviewed}
-    return {}
+    return worked[-1].arguments["sql"] if worked and run.status == "completed" else ""
 
 
 async def one_shot(model: Model, database: Path, question: str) -> str:
@@ -88,7 +74,7 @@ async def measure(options: argparse.Namespace) -> None:
     files = {
         item["db_id"]: options.data.resolve() / f"database/{item['db_id']}/{item['db_id']}.sqlite" for item in items
     }
-    meter, scored, stages, ran, with_rows = real_model.Meter(), [], Counter(), 0, []
+    meter, scored, ran, with_rows = real_model.Meter(), [], 0, []
     model = real_model.open_model(options, meter)
     for item in items:
         database = files[item["db_id"]]
@@ -99,10 +85,7 @@ async def measure(options: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "toolcrib.yaml").write_text(json.dumps(manifest))
             async with Workspace.open(folder, models={"default": model}) as crib:
-                meter.written.clear()
                 run = await crib.run("expert", item["question"])
-                for stage, sql in (await first_queries(crib, meter, item["question"])).items():
-                    stages[stage] += matches(database, sql, item["query"])
         scored.append(matches(database, final_query(run), item["query"]))
         ran += bool(final_query(run))
         with_rows.append(bool(rows_of(database, item["query"])))
@@ -118,11 +101,10 @@ async def measure(options: argparse.Namespace) -> None:
     ]
     await model.aclose()
     await plain.aclose()
-    shares = {stage: round(right / len(items), 4) for stage, right in stages.items()}
     # Any query that finds nothing matches a gold query that finds nothing.
     telling = {"n": sum(with_rows), "right": sum(compress(scored, with_rows))}
     answered = round(ran / len(items), 4)
-    reporting.report(options, scored, baseline, answered=answered, stages=shares, gold_has_rows=telling, **cost)
+    reporting.report(options, scored, baseline, answered=answered, gold_has_rows=telling, **cost)
 
 
 if __name__ == "__main__":

@@ -37,11 +37,11 @@ async def test_an_answer_is_streamed_piece_by_piece(serve):
 
 
 @either_way
-async def test_several_calls_arrive_without_repeats_and_are_not_shown(serve, stream):
+async def test_several_calls_arrive_as_written_and_are_not_shown(serve, stream):
     first, second = call("shop_stock", sku="A"), call("shop_stock", sku="B")
     model, _ = serve(listed(first, second, first), calling="constrained")
     reply = await ask(model, stream=stream)
-    assert (reply.text, reply.calls) == ("", (first, second))
+    assert (reply.text, reply.calls) == ("", (first, second, first))
 
 
 async def test_the_schema_admits_offered_calls_or_one_answer_and_nothing_else(serve):

@@ -8,7 +8,6 @@ import pytest
 from tests.models.test_coaching import ASKED, COACHING, TOOLS, after
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.models.local.decoding import closed_at_a_repeat
 from toolcrib.models.modes.constrained import complete
 from toolcrib.testing import call
 
@@ -29,6 +28,8 @@ REFUND = ToolSpec(
     },
 )
 WEATHER = ToolSpec("weather", "The weather in a city.", {"properties": {"city": TEXT}, "required": ["city"]})
+ASKING = "[Toolcrib] To use refund, the agent needs to know:"
+RESULT = "[Toolcrib] This is what came back:\n\n"
 SHELL = ToolSpec("bash", "Run a command.", {"properties": {"command": TEXT}, "required": ["command"]})
 
 
@@ -79,15 +80,24 @@ async def test_a_call_whose_values_were_given_is_made(text):
 async def test_a_missing_argument_is_asked_for_and_the_answer_is_then_enough():
     invented = call("refund", order="12345", cents=3000)
     asking = await ask(Runtime(invented), "I want my 30 euros back", REFUND)
-    assert (asking.calls, asking.text) == ((), "Before I can use refund, I need to know:\n- order: Its number.")
+    assert (asking.calls, asking.text) == ((), f"{ASKING}\n- order: Its number.")
     earlier = [Message("user", "I want my 30 euros back"), Message("assistant", asking.text)]
     assert (await ask(Runtime(invented), "It is 12345", REFUND, earlier=earlier)).calls == (invented,)
 
 
-async def test_optional_arguments_that_nobody_gave_are_left_out():
-    padded = call("refund", order="7", cents=500, notify="user@example.com", shop="Springfield", currency="N/A")
-    reply = await ask(Runtime(padded), "Refund 5 euros of order 7", REFUND)
-    assert reply.calls == (call("refund", order="7", cents=500),)
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        ("Run the campaign for our Dutch customers", {"country": "Netherlands"}),
+        ("Gib allen zwanzig Euro", {"cents": 2000}),
+        ("Run the campaign", {"country": "N/A", "cents": 0}),
+    ],
+)
+async def test_an_optional_argument_is_never_left_out(text, given):
+    properties = {"text": TEXT, "country": TEXT, "cents": {"type": "integer"}}
+    tool = ToolSpec("campaign", "Mail customers.", {"properties": properties, "required": ["text"]})
+    wanted = call("campaign", text="Hello", **given)
+    assert (await ask(Runtime(wanted), text, tool)).calls == (wanted,)
 
 
 async def test_only_the_arguments_that_it_was_shown_can_be_written():
@@ -96,12 +106,14 @@ async def test_only_the_arguments_that_it_was_shown_can_be_written():
     assert '"additionalProperties": true' not in runtime.asked[0][1]
 
 
-async def test_of_several_calls_the_invented_one_goes():
+async def test_a_list_of_calls_is_taken_whole_or_not_at_all():
     real, invented = call("refund", order="7", cents=500), call("refund", order="88", cents=500)
-    assert (await ask(Runtime(listed(real, invented, real)), "Refund 5 euros of order 7", REFUND)).calls == (real,)
+    assert (await ask(Runtime(listed(real, real)), "Refund 5 euros of order 7", REFUND)).calls == (real, real)
+    reply = await ask(Runtime(listed(real, invented)), "Refund 5 euros of order 7", REFUND)
+    assert (reply.calls, reply.text) == ((), f"{ASKING}\n- order: Its number.")
 
 
-@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.87, 0, "Before I can"), (0.6, 0, "I cannot")])
+@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.87, 0, "[Toolcrib]"), (0.6, 0, "I cannot")])
 async def test_other_words_for_a_value_need_a_model_that_is_sure(leaning, calls, text):
     reply = await ask(Runtime(call("weather", city="New York"), leaning=leaning), "Is it raining in NYC?", WEATHER)
     assert len(reply.calls) == calls and reply.text.startswith(text)
@@ -125,34 +137,16 @@ async def test_a_cut_call_cannot_run(text):
     assert reply.text == "" and reply.calls[0].problem and not reply.calls[0].arguments
 
 
-def test_a_list_is_ended_where_it_starts_to_repeat():
-    a, b = call("weather", city="Oslo"), call("weather", city="}}")
-    assert closed_at_a_repeat(listed(a, b, a)[:-1] + ",", "<tool_call>") == listed(a, b)
-    assert not any(closed_at_a_repeat(listed(a, b)[:end], "<tool_call>") for end in range(len(listed(a, b))))
-
-
-def reviewed(weights):
-    async def review(arguments, request, earlier):
-        assert request == "Who buys most?"
-        return {"sql": arguments["sql"].upper()}, weights[arguments["sql"]]
-
+async def test_a_query_is_called_as_it_was_written_after_a_clue():
     async def clue(request):
         return "a.b = 'c'"
 
-    coaching = COACHING | {"db_query": replace(COACHING["db_query"], review=review, clue=clue)}
-    return Request(ASKED, TOOLS, coaching=coaching)
-
-
-@pytest.mark.parametrize(
-    ("weights", "chosen", "drafts"), [([0], "A", 1), ([1, 1], "A", 2), ([9, 5, 0], "C", 3), ([9, 3, 5, 3], "B", 4)]
-)
-async def test_drafts_are_written_while_faults_remain_and_the_best_is_called(weights, chosen, drafts):
-    runtime = Runtime(*(call("db_query", sql=letter) for letter in "abcde"))
-    reply = await complete(runtime, reviewed(dict(zip("abcd", weights, strict=False))))
-    assert (reply.calls, reply.output_tokens) == ((call("db_query", sql=chosen),), drafts)
-    assert ["^SELECT 1$" in calls for _, calls, _ in runtime.asked] == [False] + [True] * (drafts - 1)
-    texts = [message.text for message in runtime.asked[0][0].messages]
-    assert texts[1::2] == ["One, please", "Who buys most?\nHint: a.b = 'c'"]
+    coaching = COACHING | {"db_query": replace(COACHING["db_query"], clue=clue)}
+    wanted = call("db_query", sql="select 2")
+    reply = await complete(runtime := Runtime(wanted), Request(ASKED, TOOLS, coaching=coaching))
+    [(request, _, _)] = runtime.asked
+    assert reply.calls == (wanted,)
+    assert [message.text for message in request.messages[1::2]] == ["One, please", "Who buys most?\nHint: a.b = 'c'"]
 
 
 async def test_after_a_failure_it_starts_afresh_and_is_held_to_the_pattern():
@@ -167,31 +161,31 @@ def table(*rows):
 
 
 @pytest.mark.parametrize(
-    ("answer", "text"),
+    ("answer", "doubted"),
     [
-        ("It is Café Aurora, with 1,234.57 in 2 orders.", "{answer}"),
-        ('"It is Café Aurora."', "It is Café Aurora."),
-        ("Sorry, I can't say.", "This is what came back:\n\n{table}"),
-        ('It is "CB".', "This is what came back:\n\n{table}"),
-        ("The query worked.", "{answer}\n\n{table}"),
-        ("The buyer is 'Beatles'.", "This is what came back:\n\n{table}"),
-        (
-            "It is Café Aurora, with 1300.",
-            "This is what came back:\n\n{table}",
-        ),
+        ("It is Café Aurora, with 1,234.57 in 2 orders.", False),
+        ('"It is Café Aurora."', False),
+        ("Sorry, I can't say.", True),
+        ('It is "CB".', True),
+        ("The query worked.", True),
+        ("The buyer is 'Beatles'.", True),
+        ("It is Café Aurora, with 1300.", True),
+        ("It is Café Aurora. We are there 24/7.", True),
     ],
 )
-async def test_an_answer_must_tell_the_result_and_nothing_else(answer, text):
+async def test_an_answer_is_kept_and_the_result_follows_one_that_strays_from_it(answer, doubted):
     request, pieces = table(["Café Aurora", 1234.5678]), []
     reply = await complete(Runtime(words=answer), replace(request, on_text=pieces.append))
-    shown = "| name | total |\n| --- | --- |\n| Café Aurora | 1234.5678 |"
-    assert "".join(pieces) == reply.text == text.format(answer=answer, table=shown)
+    shown = f"\n\n{RESULT}| name | total |\n| --- | --- |\n| Café Aurora | 1234.5678 |"
+    assert "".join(pieces) == reply.text == answer + shown * doubted
 
 
 async def test_another_agents_answer_is_passed_on_and_a_saved_file_is_named():
     assert (await complete(Runtime(), after({"status": "ok", "data": {"answer": "Five."}}))).text == "Five."
     saved = after({"status": "ok", "message": "Saved 5 rows as a.csv.", "data": {"file": "a.csv"}})
-    assert (await complete(Runtime(words="I can do that."), saved)).text == "I can do that.\n\nSaved 5 rows as a.csv."
+    assert (
+        await complete(Runtime(words="I can do that."), saved)
+    ).text == f"I can do that.\n\n{RESULT}Saved 5 rows as a.csv."
 
 
 async def test_it_does_not_go_on_to_a_call_that_it_has_made_before():
@@ -204,7 +198,8 @@ async def test_it_does_not_go_on_to_a_call_that_it_has_made_before():
 
 async def test_a_long_result_is_given_as_it_is_and_not_retyped():
     reply = await complete(runtime := Runtime(), table(["a|b", 1], ["c\nd", None], ["e", 2.5], ["f", True]))
-    assert reply.text.splitlines()[2:] == ["| a\\|b | 1 |", "| c d |  |", "| e | 2.5 |", "| f | true |"]
+    assert reply.text.startswith(RESULT)
+    assert reply.text.splitlines()[4:] == ["| a\\|b | 1 |", "| c d |  |", "| e | 2.5 |", "| f | true |"]
     assert not runtime.asked
 
 
@@ -219,9 +214,10 @@ async def test_it_goes_on_to_another_tool_where_it_leans_that_way(leaning, goes_
     ("rows", "advice", "sql", "text"),
     [
         ([["x", 1]], "", "new", "That is 1."),
-        ([], "", "new", "I found nothing."),
+        ([], "", "new", "[Toolcrib] Nothing was found."),
         ([], "It holds 'a'.", "new", ""),
-        ([], "It holds 'a'.", "nope", "I found nothing. It holds 'a'."),
+        ([], "It holds 'a'.", "nope", "[Toolcrib] Nothing was found. It holds 'a'."),
+        ([[0]], "It holds 'a'.", "new", ""),
     ],
 )
 async def test_a_query_is_followed_by_another_only_where_it_found_nothing_and_was_told_why(rows, advice, sql, text):
@@ -262,10 +258,10 @@ async def test_an_optional_argument_that_was_given_is_kept(text, given):
     assert (await ask(Runtime(wanted), text, UPDATE)).calls == (wanted,)
 
 
-async def test_padding_neither_wipes_a_list_nor_adds_a_recipient():
+async def test_a_recipient_whom_nobody_named_is_asked_about():
     padded = call("update", ticket="7", labels=[], cc=["ana@example.com", "boss@example.com"])
     reply = await ask(Runtime(padded), "Copy ana@example.com on ticket 7", UPDATE)
-    assert reply.calls == (call("update", ticket="7", cc=["ana@example.com"]),)
+    assert (reply.calls, reply.text.splitlines()[1:]) == ((), ["- cc"])
 
 
 @pytest.mark.parametrize(
@@ -303,12 +299,12 @@ async def test_a_small_figure_cannot_be_misquoted():
     assert (await complete(Runtime(words="The total is 5."), request)).text == "The total is 5."
 
 
-async def test_every_result_of_the_step_stands_in_for_a_wrong_answer():
+async def test_every_result_of_the_step_follows_a_wrong_answer():
     calls = (call("weather", city="Oslo"), call("weather", city="Rome"))
     results = [Message("tool", json.dumps({"status": "ok", "data": text})) for text in ("Snow", "Sun")]
     request = Request([*ASKED, Message("assistant", calls=calls), *results], [WEATHER])
     reply = await complete(Runtime(words="It is 99 degrees.", leaning=0), request)
-    assert reply.text == "This is what came back:\n\nSnow\n\nSun"
+    assert reply.text == f"It is 99 degrees.\n\n{RESULT}Snow\n\nSun"
 
 
 @pytest.mark.parametrize("text", ["[1]", '{"status":"ok","data":{"rows":[', '{"status":"ok","data":{"rows":[],"n":1}}'])

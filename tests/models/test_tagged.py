@@ -26,13 +26,16 @@ async def test_requests_become_calls_and_an_invented_result_is_dropped(serve, st
     [
         ("shop", "query", "shop_query"),
         ("shop.query", "", "shop_query"),
-        ("slugify", "run", "slugify"),
-        ("mail", "", "mail_send"),
+        ("shop_query", "query", "shop_query"),
+        ("slugify", "slugify", "slugify"),
+        ("slugify", "undo", "slugify_undo"),
+        ("mail", "draft", "mail_draft"),
+        ("mail", "", "mail"),
         ("shop", "", "shop"),
         ("shop", "drop", "shop_drop"),
     ],
 )
-def test_a_request_finds_the_offered_name(tool, action, name):
+def test_a_request_is_never_turned_into_another_action(tool, action, name):
     assert ToolRequest(tool, action).name_among(["shop_query", "shop_schema", "slugify", "mail_send"]) == name
 
 
@@ -42,6 +45,7 @@ def test_a_request_finds_the_offered_name(tool, action, name):
         TAG.removesuffix("</tool-request>"),
         TAG.replace('"K2"', "K2"),
         '<tool-request>{"tool": "shop", "sku": "K2"}</tool-request>',
+        TAG.replace('"K2"', '"K2", "sku": "K3"'),
         '<tool-request>{"parameters": {}}</tool-request>',
         '<tool-request>{"tool": "shop", "parameters": [1]}</tool-request>',
     ],

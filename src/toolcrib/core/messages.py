@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from toolcrib.core.values import JsonObject
 
+OWN_WORDS = "[Toolcrib]"
+"""Opens any text in an answer that the model did not write. It runs to the end of the answer."""
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -50,9 +53,6 @@ class Coaching:
     """Requests, each with the arguments that it calls for."""
     clue: Callable[[str], Awaitable[str]] | None = None
     """A few words to put after a request, or none."""
-    review: Callable[[JsonObject, str, str], Awaitable[tuple[JsonObject, int]]] | None = None
-    """Given a draft's arguments, the request, and what was said before it: the arguments to use, and the weight of
-    the faults left in them, which is 0 for none. The request is empty where the draft is only one step of it."""
 
 
 @dataclass(frozen=True, slots=True)

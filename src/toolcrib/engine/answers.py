@@ -1,9 +1,10 @@
-"""Answers that are data: JSON under an agent's `output_schema`, or a tool's result as it is."""
+"""Answers: JSON under an agent's `output_schema`, a tool's result as it is, and figures that have no source."""
 
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from toolcrib.core.messages import OWN_WORDS
 from toolcrib.core.values import JsonObject, dump, parse
 from toolcrib.engine.arguments import value_problems
 from toolcrib.engine.prompts import prompt
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _NUMBER = re.compile(r"\d+")
+_LIST_MARKER = re.compile(r"(?<![\w.,])(\d{1,3})[.):][*_]*\s")
+_NO_SOURCE = "The last call failed, so no figure above comes from it."
 
 
 def checked_answer(text: str, validator: "Validator") -> JsonObject:
@@ -27,6 +30,17 @@ def checked_answer(text: str, validator: "Validator") -> JsonObject:
     return {"output": output}
 
 
+def with_doubt(run: RunState, text: str) -> str:
+    """The answer, with a note if a figure in it may be made up. Opening hours look no different, so nothing fails."""
+    return f"{text}\n\n{OWN_WORDS} {_NO_SOURCE}" if invents_a_figure(run, text) else text
+
+
+def second_thoughts(run: RunState, text: str) -> JsonObject:
+    """For a `model.replied` event whose JSON has no room for a note: `feedback` that asks for another, once."""
+    asked = any(turn.feedback for turn in run.turns)
+    return {"feedback": prompt("no_source")} if not asked and invents_a_figure(run, text) else {}
+
+
 def invents_a_figure(run: RunState, text: str) -> bool:
     """Whether an answer that rests on a call that never worked states a number that came from nowhere."""
     steps = [step for step in run.steps.values() if step.result]
@@ -39,10 +53,26 @@ def invents_a_figure(run: RunState, text: str) -> bool:
         return False
     seen = [
         run.prompt.text,
+        run.history,
         run.view and run.view["system"],
         *([step.arguments, step.result and step.result.to_dict()] for step in steps),
     ]
-    return not set(_NUMBER.findall(text)) <= set(_NUMBER.findall(dump(seen)))
+    return not set(_NUMBER.findall(_without_list_markers(text))) <= set(_NUMBER.findall(dump(seen)))
+
+
+def _without_list_markers(text: str) -> str:
+    """Numbers that count up from one only order what is said."""
+    count = 0
+
+    def drop(marker: re.Match[str]) -> str:
+        nonlocal count
+        if int(marker[1]) not in (1, count + 1):
+            return marker[0]
+        count = int(marker[1])
+        return " "
+
+    bare = _LIST_MARKER.sub(drop, text)
+    return bare if count > 1 else text
 
 
 def results_as_they_are(steps: Sequence[Step]) -> JsonObject:

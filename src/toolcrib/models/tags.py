@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from toolcrib.core.values import JsonObject, dump, parse
+from toolcrib.core.values import JsonObject, dump
+from toolcrib.models.calls import parse_calls
 
 OPEN, CLOSE = "<tool-request>", "</tool-request>"
 
@@ -23,15 +24,10 @@ class ToolRequest:
     """Why the request cannot run; empty where it can."""
 
     def name_among(self, offered: Collection[str]) -> str:
-        """The offered name that it means, or else the name as written."""
+        """The name as written. An action that only repeats the end of an offered name adds nothing to it."""
         tool = self.tool.replace(".", "_")
         full = f"{tool}_{self.action}" if self.action else tool
-        if full in offered:
-            return full
-        if tool in offered:
-            return tool
-        actions = [name for name in offered if name.startswith(f"{tool}_")]
-        return actions[0] if len(actions) == 1 else full
+        return tool if full not in offered and tool in offered and f"_{tool}".endswith(f"_{self.action}") else full
 
 
 def read_requests(text: str) -> tuple[str, list[ToolRequest]]:
@@ -56,7 +52,7 @@ def write_request(tool: str, parameters: JsonObject) -> str:
 
 def _read(body: str) -> ToolRequest:
     try:
-        value = parse(body.strip().removeprefix("```json").strip("`").strip())
+        value = parse_calls(body.strip().removeprefix("```json").strip("`").strip())
     except ValueError as error:
         return ToolRequest(problem=f"The request is not valid JSON ({error}). Write {_SHAPE}.")
     if not isinstance(value, dict) or not isinstance(tool := value.get("tool"), str) or not tool.strip():

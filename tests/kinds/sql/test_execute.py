@@ -45,7 +45,11 @@ async def test_a_failed_or_refused_change_leaves_everything(shop):
 async def test_the_preview_shows_the_statement_and_changes_nothing(shop):
     preview = (await shop.tools(writes=True))["execute"].preview
     shown = await preview({"sql": "DELETE FROM orders;"}, CallContext())
-    assert shown == {"sql": "DELETE FROM orders", "warning": "There is no WHERE, so this can change every row."}
+    assert shown == {
+        "sql": "DELETE FROM orders",
+        "rows": 3,
+        "warning": "There is no WHERE, so this can change every row.",
+    }
     with pytest.raises(ToolError):
         await preview({"sql": "DROP TABLE orders"}, CallContext())
     assert shop.run("SELECT count(*) FROM orders") == [(3,)]

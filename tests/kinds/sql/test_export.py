@@ -30,6 +30,19 @@ async def test_every_row_goes_to_the_file_and_none_to_the_model(shop):
     assert (await shop.call("export", arguments)).data["file"] == "all-2.csv"
 
 
+@pytest.mark.parametrize("filename", ["keys.csv", "keys.xlsx"])
+async def test_an_export_hides_the_secrets_that_a_query_hides(shop, filename):
+    shop.setup.secrets.add("tok-9f8e7d6c", "TOKEN")
+    shop.run("UPDATE customers SET name = 'key tok-9f8e7d6c' WHERE id = 3")
+    nested = {"sqlite": "json_array", "postgres": "json_build_array", "mysql": "json_array"}[shop.dialect]
+    sql = f'SELECT name AS "tok-9f8e7d6c", {nested}(name) AS j, id FROM customers, {shop.numbers(2)} ORDER BY id'
+    result = await shop.call("export", {"sql": sql, "filename": filename})
+    path = shop.setup.files_folder / filename
+    rows = read_csv(path.read_bytes()) if filename.endswith("csv") else list(openpyxl.load_workbook(path).active.values)
+    assert [rows[0][0], rows[1][0], rows[-1][0]] == ["[secret:TOKEN]", "Ana", "key [secret:TOKEN]"]
+    assert "9f8e" not in str(rows) and len(rows) == 301 and "hidden: 200" in result.message
+
+
 async def test_xlsx_keeps_numbers_as_numbers(shop):
     await shop.call("export", {"sql": "SELECT id, -total AS owed FROM orders ORDER BY id", "filename": "Owed.XLSX"})
     sheet = openpyxl.load_workbook(shop.setup.files_folder / "Owed.XLSX").active

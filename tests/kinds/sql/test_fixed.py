@@ -48,7 +48,11 @@ async def test_a_client_value_is_out_of_the_models_reach(shop):
 async def test_a_declared_write_previews_and_commits(shop):
     rename, arguments = (await shop.tools(queries=QUERIES))["rename"], {"name": "O'Neil \\ %s", "id": 1}
     assert rename.effect == "write"
-    assert await rename.preview(arguments, CallContext()) == {"sql": QUERIES["rename"]["sql"], "values": arguments}
+    assert await rename.preview(arguments, CallContext()) == {
+        "sql": QUERIES["rename"]["sql"],
+        "values": arguments,
+        "rows": 1,
+    }
     assert (await rename.run(arguments, CallContext())).data == {"rows_changed": 1}
     assert shop.run("SELECT name FROM customers WHERE id = 1") == [(arguments["name"],)]
 

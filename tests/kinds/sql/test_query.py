@@ -164,17 +164,17 @@ async def test_errors_name_what_really_exists(shop):
         "SELECT * FROM customer": "Did you mean customers?",
         "SELECT * FROM zzz": "The tables are: customers, orders.",
         "SELECT c.contry FROM customers c": "Did you mean c.country?",
-        "SELECT c.total FROM customers c JOIN orders o ON o.customer_id = c.id": "Did you mean o.total?",
+        "SELECT c.total FROM customers c JOIN orders o ON o.customer_id = c.id": "There is also o.total",
         "SELECT TOP 1 name FROM customers": "LIMIT",
         "SELECT FROM customers": "name the columns",
-        "SELECT country FROM orders": "exists as customers.country. Add JOIN customers ON orders.customer_id = c",
+        "SELECT country FROM orders": "linked by orders.customer_id = customers.id",
         "SELECT id FROM orders JOIN customers ON 1 = 1": "orders.id or customers.id",
         "SELECT (1 FROM orders": "Syntax error near",
         "SELECT 'open": "never closed",
     }
     for sql, advice in cases.items():
         with pytest.raises(ToolError) as caught:
-            await shop.rows(sql, mend=False)
+            await shop.rows(sql)
         assert advice in str(caught.value)
         assert not any(noise in str(caught.value) for noise in ("DECLARE", "EXISTS", "psycopg", "(1054", "\x1b"))
 

@@ -40,10 +40,10 @@ async def test_names_are_quoted_where_the_dialect_needs_it(shop):
     assert await shop.rows(f"SELECT {columns} FROM {table}") == []
     if shop.dialect == "postgres":
         with pytest.raises(ToolError, match='Did you mean "OrderLines"'):
-            await shop.rows("SELECT * FROM OrderLines", mend=False)
+            await shop.rows("SELECT * FROM OrderLines")
         with pytest.raises(ToolError, match=r'"OrderLines"\."unitPrice"'):
-            await shop.rows('SELECT unitPrice FROM "OrderLines"', mend=False)
-        assert await shop.rows("SELECT unitPrice FROM OrderLines") == []
+            await shop.rows('SELECT unitPrice FROM "OrderLines"')
+        assert await shop.rows('SELECT "unitPrice" FROM "OrderLines"') == []
 
 
 @only("postgres")

@@ -11,9 +11,10 @@ from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.sql.coach import Coach
 from toolcrib.kinds.sql.database import Database
+from toolcrib.kinds.sql.empty_results import with_stored_values
 from toolcrib.kinds.sql.outline import fitting, most_alike, outline, search, table_line
-from toolcrib.kinds.sql.repair import run_mended
 from toolcrib.kinds.sql.schema import Schema
+from toolcrib.kinds.sql.writes import Write, identity
 
 EXPORT_TIMEOUT = 600.0
 _EXAMPLES = 3
@@ -28,21 +29,22 @@ def arguments_schema(properties: JsonObject, required: list[str]) -> JsonObject:
 
 def open_tools(database: Database) -> list[Tool]:
     async def query(arguments: JsonObject, context: CallContext) -> Result:
-        return await run_mended(database, arguments["sql"], lambda statement: database.query(statement, context))
+        statement = await database.check(arguments["sql"])
+        return await with_stored_values(database, statement.text, await database.query(statement, context))
 
     async def export(arguments: JsonObject, context: CallContext) -> Result:
-        return await run_mended(
-            database, arguments["sql"], lambda found: database.export(found, arguments["filename"], context)
-        )
+        statement = await database.check(arguments["sql"])
+        result = await database.export(statement, arguments["filename"], context)
+        return await with_stored_values(database, statement.text, result)
 
     async def execute(arguments: JsonObject, context: CallContext) -> Result:
-        return await database.execute(await database.check(arguments["sql"], write=True), context)
+        statement = await database.check(arguments["sql"], write=True)
+        result = await Write(database, statement, statement.tokens).run(context)
+        return await with_stored_values(database, statement.text, result)
 
     async def preview(arguments: JsonObject, context: CallContext) -> Json:
         statement = await database.check(arguments["sql"], write=True)
-        if statement.tree.key in ("update", "delete") and not statement.tree.args.get("where"):
-            return {"sql": statement.text, "warning": "There is no WHERE, so this can change every row."}
-        return {"sql": statement.text}
+        return {"sql": statement.text, **await Write(database, statement, statement.tokens).preview(context)}
 
     config, coach = database.config, Coach(database)
     tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database))
@@ -73,7 +75,8 @@ def open_tools(database: Database) -> list[Tool]:
     ]
     if config.writes:
         description = "Change rows with one INSERT, UPDATE or DELETE."
-        tools.append(tool("execute", description, takes_sql, execute, effect="write", preview=preview))
+        same = partial(identity, database.address.dialect)
+        tools.append(tool("execute", description, takes_sql, execute, effect="write", preview=preview, identity=same))
     return [replace(made, description=f"{made.description} {config.description}".strip()) for made in tools]
 
 

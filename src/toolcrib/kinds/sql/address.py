@@ -43,6 +43,8 @@ class Address:
     password: str = field(default="", repr=False)
     schema: str | None = None
     options: dict[str, str] = field(default_factory=dict, repr=False)
+    timezone: str | None = None
+    """The workspace's, in which each session tells the time."""
 
 
 def read_address(config: SqlConfig, setup: Setup) -> Address:
@@ -54,7 +56,7 @@ def read_address(config: SqlConfig, setup: Setup) -> Address:
     if dialect == "sqlite":
         if config.schema_name:
             raise SettingError('SQLite has no schemas; remove "schema".', "schema")
-        return Address(dialect, str(_sqlite_file(url["rest"], setup)))
+        return Address(dialect, str(_sqlite_file(url["rest"], setup)), timezone=setup.timezone)
     address = _server(dialect, url["rest"], config, setup)
     if dialect == "mysql":
         _check_mysql(address)
@@ -94,6 +96,7 @@ def _server(dialect: Dialect, rest: str, config: SqlConfig, setup: Setup) -> Add
         password=password,
         schema=config.schema_name,
         options={key: _option(key, value, setup) for key, value in options.items()},
+        timezone=setup.timezone,
     )
 
 

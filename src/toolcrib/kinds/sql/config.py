@@ -44,13 +44,21 @@ class SqlConfig(ToolConfig):
     examples: list[Example] = []
     """Questions with their queries. The model is shown the three that are most like its question."""
     mend: bool = True
-    """Mend a query whose names or values have exactly one reading, and say so."""
+    """Suggest real names in an error, and stored values with an empty result. A statement is never changed."""
     writes: bool = False
     """Adds the action `execute`, for INSERT, UPDATE and DELETE."""
     queries: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")], FixedQuery] = Field(default_factory=dict)
     """Fixed queries, each of which becomes an action of that name."""
     only_queries: bool = False
     """Offer the fixed queries alone: the model writes no SQL and sees no schema."""
+
+    @property
+    def reads_freely(self) -> bool:
+        """Whether the model may query with nobody's consent, and so may be told stored values unasked."""
+        settings = [self, *filter(None, [self.per_action.get("query")])]
+        return not self.only_queries and all(
+            one.enabled and one.approval in (None, "allow") and one.effect != "write" for one in settings
+        )
 
 
 def check_settings(config: SqlConfig) -> None:

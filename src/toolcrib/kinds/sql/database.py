@@ -17,10 +17,10 @@ from toolcrib.kinds.files import create_file
 from toolcrib.kinds.sql.address import Address
 from toolcrib.kinds.sql.cells import to_json
 from toolcrib.kinds.sql.config import SqlConfig
-from toolcrib.kinds.sql.export import WRITERS
+from toolcrib.kinds.sql.export import WRITERS, Redaction
 from toolcrib.kinds.sql.job import Job, Rejected
 from toolcrib.kinds.sql.schema import Schema, with_notes
-from toolcrib.kinds.sql.session import BATCH_ROWS, Rows, Session
+from toolcrib.kinds.sql.session import BATCH_ROWS, MOST_WARNINGS, Rows, Session
 
 if TYPE_CHECKING:
     from toolcrib.kinds.sql.guard import Statement
@@ -29,12 +29,7 @@ T = TypeVar("T")
 
 SCHEMA_MAX_AGE = 60.0
 _SCHEMA_SECONDS = 30.0
-_PLAN_SECONDS = 2.0
 _MAX_CONNECTIONS = 10
-
-
-class UnknownName(ToolError):
-    """The database does not know a table or column of the statement, or cannot tell which is meant."""
 
 
 class Database:
@@ -68,15 +63,6 @@ class Database:
 
         return await in_thread(parse)
 
-    async def accepts(self, sql: str) -> bool:
-        """Whether it would take a query, which is not run."""
-        try:
-            strict = await self._strict_text(await self.check(sql))
-            await self.look(lambda session: session.prepare(strict), _PLAN_SECONDS)
-        except ToolError:
-            return False
-        return True
-
     async def query(
         self, statement: "Statement", context: CallContext, sql: str = "", values: Sequence[object] = ()
     ) -> Result:
@@ -89,15 +75,22 @@ class Database:
         return await self._run(statement, Job(self.address, context.timeout), read)
 
     async def execute(
-        self, statement: "Statement", context: CallContext, sql: str = "", values: Sequence[object] = ()
+        self,
+        statement: "Statement",
+        context: CallContext,
+        sql: str,
+        values: Sequence[object],
+        check: Callable[[int], None] = lambda count: None,
     ) -> Result:
+        """`check` gets the number of changed rows before the commit, and may raise ToolError to undo them."""
+
         def change(session: Session) -> Result:
             found = session.run(sql or statement.text, values)
             returned, notice = self._table(found) if found.columns else ({}, "")
             for _ in found.rows:
                 pass
-            count = session.changed()
-            return Result.ok({"rows_changed": count, **returned}, f"Changed {_rows(count)}. {notice}".strip())
+            check(count := session.changed())
+            return Result.ok({"rows_changed": count, **returned}, f"Changed {rows_in_words(count)}. {notice}".strip())
 
         return await self._run(statement, Job(self.address, context.timeout, write=True), change)
 
@@ -106,30 +99,41 @@ class Database:
             raise ToolError("The file name must end in .csv or .xlsx, such as report.csv.")
         job = Job(self.address, context.timeout)
 
-        def save(session: Session) -> tuple[list[str], int]:
-            found = session.run(statement.text)
-            return found.columns, write(file.stream, found.columns, job.watched(found.rows))
+        def save(session: Session) -> Result:
+            found, redaction = session.run(statement.text), Redaction(self.secrets)
+            columns = list(map(self.secrets.redact, found.columns))
+            count = write(file.stream, columns, redaction.rows(job.watched(found.rows)))
+            notice = f"Cells in which a secret was hidden: {redaction.cells}." if redaction.cells else ""
+            return Result.ok({"row_count": count, "columns": columns}, notice)
 
         try:
             # The file belongs to this task and not to the thread, so that it goes the moment the call is cancelled.
             with create_file(self._setup.files_of(context), filename, context) as file:
-                columns, count = await self._run(statement, job, save)
+                saved = await self._run(statement, job, save)
         except OSError as error:
             raise ToolError(f'"{filename}" cannot be written: {error.strerror}.') from error
-        data = {"file": file.name, "row_count": count, "columns": columns}
-        return Result.ok(data, f"Saved {_rows(count)} as {file.name} in the files folder.")
+        message = f"Saved {rows_in_words(saved.data['row_count'])} as {file.name} in the files folder. {saved.message}"
+        return Result.ok({"file": file.name, **saved.data}, message.strip())
 
     async def look(self, work: Callable[[Session], T], seconds: float) -> T:
         """Read with statements of Toolcrib's own."""
         async with self._connections:
             return await Job(self.address, seconds).run(work)
 
-    async def _run(self, statement: "Statement", job: Job, work: Callable[[Session], T]) -> T:
+    async def explained(self, error: Rejected, statement: "Statement") -> ToolError:
+        """The database's message, with the real names where it is about a name."""
         from toolcrib.kinds.sql import hints
 
+        message, advice = str(error), ""
+        if self.config.mend and not self.config.only_queries and hints.is_about_a_name(message):
+            with suppress(ToolError):
+                advice = hints.hint(message, statement, await self.schema(max_age=0))
+        return ToolError(f"{self._short(message, 1000)}. {advice}".strip())
+
+    async def _run(self, statement: "Statement", job: Job, work: Callable[[Session], Result]) -> Result:
         strict = await self._strict_text(statement)
 
-        def checked(session: Session) -> T:
+        def checked(session: Session) -> Result:
             if strict != statement.text:
                 unbound = [None] * sum(token.text == ":" for token in statement.tokens)
                 session.run(f"EXPLAIN {strict}", unbound)
@@ -137,15 +141,18 @@ class Database:
 
         try:
             async with self._connections:
-                return await job.run(checked)
+                result = await job.run(checked)
         except Rejected as error:
-            message, advice = str(error), ""
-            if (about_a_name := hints.is_about_a_name(message)) and not self.config.only_queries:
-                with suppress(ToolError):
-                    advice = hints.hint(message, statement, await self.schema(max_age=0))
-            raise (UnknownName if about_a_name else ToolError)(
-                f"{message[:1000].rstrip('.')}. {advice}".strip()
-            ) from error
+            raise await self.explained(error, statement) from error
+        if not (warnings := [self._short(text, 300) for text in dict.fromkeys(job.warnings)]):
+            return result
+        more = " There were more warnings." if len(warnings) > MOST_WARNINGS else ""
+        message = f"{result.message} The database warned: {'; '.join(warnings[:MOST_WARNINGS])}.{more}"
+        return Result.ok({**result.data, "warnings": warnings[:MOST_WARNINGS]}, message.strip())
+
+    def _short(self, text: str, most: int) -> str:
+        # Half of a secret would no longer be recognised.
+        return self.secrets.redact(text)[:most].rstrip(".")
 
     async def _strict_text(self, statement: "Statement") -> str:
         if self.address.dialect != "sqlite" or '"' not in statement.text:
@@ -171,9 +178,9 @@ class Database:
         rows = [[cell(value) for value in row] for row in islice(found.rows, most)]
         if next(found.rows, None) is not None:
             advice = "" if self.config.only_queries else " Aggregate or filter in SQL, or export them all."
-            notices[f"Only the first {_rows(most)} are shown; there are more.{advice}"] = None
+            notices[f"Only the first {rows_in_words(most)} are shown; there are more.{advice}"] = None
         return {"columns": found.columns, "rows": rows, "truncated": bool(notices)}, " ".join(notices)
 
 
-def _rows(count: int) -> str:
+def rows_in_words(count: int) -> str:
     return "1 row" if count == 1 else f"{count} rows"

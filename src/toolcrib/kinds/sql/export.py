@@ -5,13 +5,14 @@ import csv
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.values import dump
+from toolcrib.core.secrets import Secrets
+from toolcrib.core.values import Json, dump
 from toolcrib.kinds.sql.cells import to_json
 
 Writer = Callable[[BinaryIO, Sequence[str], Iterable[Sequence[object]]], int]
@@ -20,6 +21,37 @@ _FORMULA = re.compile(r"[\t\r\n]|(?!-[0-9]+(\.[0-9]+)?\Z)\s*[-=+@\uff0d\uff1d\uf
 _XLSX_ROWS = 1_048_576
 _XLSX_CHARS = 32_767
 _XLSX_DIGITS = 15
+_NOT_TEXT = {int, float, bool, type(None)}
+_SEARCHED_ROWS = 100
+
+
+class Redaction:
+    """Hides in an export what the pipeline hides in a result."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.cells = 0
+        """How many held a secret."""
+        self._secrets = secrets
+
+    def rows(self, rows: Iterator[Sequence[object]]) -> Iterator[Sequence[object]]:
+        while batch := list(islice(rows, _SEARCHED_ROWS)):
+            # One search shows most batches to be clean, which is far quicker than a search of each cell.
+            cells = [value for row in batch for value in row if type(value) not in _NOT_TEXT]
+            text = "\n".join([value if type(value) is str else _strings(to_json(value)) for value in cells])
+            yield from batch if self._secrets.redact(text) == text else (list(map(self._cell, row)) for row in batch)
+
+    def _cell(self, value: object) -> object:
+        converted = to_json(value)
+        if (redacted := self._secrets.redact_value(converted)) == converted:
+            return value
+        self.cells += 1
+        return redacted
+
+
+def _strings(value: Json) -> str:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return "\n".join(map(_strings, value)) if isinstance(value, list) else str(value)
 
 
 def write_csv(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> int:

@@ -1,6 +1,7 @@
 """Fixed queries: the operator writes the SQL, and the model gives only values, which are bound."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
 from toolcrib.core.results import Result
@@ -10,7 +11,9 @@ from toolcrib.kinds.sql.actions import arguments_schema
 from toolcrib.kinds.sql.address import Dialect
 from toolcrib.kinds.sql.config import FixedQuery
 from toolcrib.kinds.sql.database import Database
+from toolcrib.kinds.sql.empty_results import found_nothing, with_stored_values
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
+from toolcrib.kinds.sql.writes import Write, identity
 
 _PLACEHOLDERS = {"sqlite": ":p{}", "postgres": "${}", "mysql": "%(p{})s"}
 
@@ -19,39 +22,61 @@ _PLACEHOLDERS = {"sqlite": ":p{}", "postgres": "${}", "mysql": "%(p{})s"}
 class _Template:
     for_guard: str
     for_driver: str
+    for_hints: str
+    """With each parameter as the string ':name'."""
     names: list[str]
     """The parameter behind each numbered placeholder."""
 
 
 def fixed_tool(database: Database, action: str, query: FixedQuery) -> Tool:
+    dialect, write = database.address.dialect, query.effect == "write"
     try:
-        tokens = statement_tokens(query.sql, database.address.dialect)
+        tokens = statement_tokens(query.sql, dialect)
     except ToolError as error:
         raise SettingError(str(error), "queries", action, "sql") from error
-    template = _template(tokens, database.address.dialect)
+    template = _template(tokens, dialect)
     _check(action, query, tokens, template.names)
-    write = query.effect == "write"
     properties = {
         name: query.parameters.get(name, {"type": "string"}) for name in template.names if name not in query.from_client
     }
 
+    async def as_write(values: JsonObject) -> Write:
+        def bind(sql: str) -> tuple[str, list[object]]:
+            part = _template(statement_tokens(sql, dialect), dialect)
+            return part.for_driver or sql, [values[name] for name in part.names]
+
+        return Write(database, await database.check(template.for_guard, write=True), tokens, bind)
+
+    async def read(values: JsonObject, context: CallContext) -> Result:
+        statement = await database.check(template.for_guard)
+        return await database.query(statement, context, template.for_driver, [values[n] for n in template.names])
+
     async def run(arguments: JsonObject, context: CallContext) -> Result:
+        async def finds(changed: JsonObject) -> bool:
+            if write:
+                return bool((await (await as_write(values | changed)).preview(context))["rows"])
+            return not found_nothing(await read(values | changed, context))
+
         values = _values(query, template.names, arguments, context)
-        statement = await database.check(template.for_guard, write=write)
-        send = database.execute if write else database.query
-        return await send(statement, context, template.for_driver, [values[name] for name in template.names])
+        result = await ((await as_write(values)).run(context) if write else read(values, context))
+        given = {name: str(value) for name, value in arguments.items() if name in properties}
+        return await with_stored_values(database, template.for_hints, result, given, finds)
 
     async def preview(arguments: JsonObject, context: CallContext) -> Json:
+        values = _values(query, template.names, arguments, context)
         await database.check(template.for_guard, write=write)
-        return {"sql": query.sql.strip(), "values": _values(query, template.names, arguments, context)}
+        counted = await (await as_write(values)).preview(context) if write else {}
+        return {"sql": query.sql.strip(), "values": values, **counted}
 
     parameters = arguments_schema(properties, [name for name, rule in properties.items() if "default" not in rule])
-    return Tool(database.config.name, action, query.description, parameters, run, query.effect, preview=preview)
+    tool = Tool(database.config.name, action, query.description, parameters, run, query.effect)
+    return replace(tool, preview=preview, identity=partial(identity, dialect))
 
 
 def _template(tokens: list[Token], dialect: Dialect) -> _Template:
     for_guard = [token.text for token in tokens]
     for_driver = [text.replace("%", "%%") if dialect == "mysql" else text for text in for_guard]
+    for_hints = list(for_guard)
     numbers: dict[tuple[str, bool], int] = {}
     for place, token in enumerate(tokens[1:], 1):
         # In the array slice [1:n], a value comes just before the colon.
@@ -63,7 +88,9 @@ def _template(tokens: list[Token], dialect: Dialect) -> _Template:
         number = numbers.setdefault((token.text, untyped), len(numbers) + 1)
         for_guard[place - 1 : place + 1] = "", f":p{number}" if dialect == "sqlite" else "(NULL)"
         for_driver[place - 1 : place + 1] = "", _PLACEHOLDERS[dialect].format(number) + ("::text" if untyped else "")
-    return _Template("".join(for_guard), "".join(for_driver) if numbers else "", [name for name, _ in numbers])
+        for_hints[place - 1 : place + 1] = "", f"':{token.text}'"
+    names = [name for name, _ in numbers]
+    return _Template("".join(for_guard), "".join(for_driver) if numbers else "", "".join(for_hints), names)
 
 
 def _check(action: str, query: FixedQuery, tokens: list[Token], names: list[str]) -> None:

@@ -48,24 +48,41 @@ def table_hint(name: str, schema: Schema) -> str:
 
 def _column_hint(name: str, statement: Statement, used: dict[str, Table], schema: Schema) -> str:
     """`used` holds the statement's tables under the names that it calls them by."""
-    sentences = []
-    known = {column.name.lower() for table in used.values() for column in table.columns}
+    prefixes = (node.table for node in statement.tree.find_all(exp.Column) if node.name.lower() == name.lower())
+    # The tables in which the column was looked for.
+    own = {key: used[key] for key in prefixes if key in used and not used[key].column(name)} or used
+    known = sorted({column.name.lower() for table in own.values() for column in table.columns})
+    alike = [word for word in known if _one_ends_the_other(word, name.lower())][:3]
+    owners = {key: table for key, table in used.items() if table.column(name)}
+    owners = owners or {table.sql: table for table in schema.tables if table.column(name)}
+    lists = [f"{table.sql} has: {_listed([c.sql for c in table.columns])}." for table in dict.fromkeys(own.values())]
     if path := _missing_link(name, statement, used, schema):
-        sentences.append(f"Those tables are not linked directly. Use {path}.")
-    elif here := _spellings(used, name):
-        sentences.append(f"Did you mean {' or '.join(here)}?")
-    elif alike := [word for word in sorted(known) if _one_ends_the_other(word, name.lower())][:3]:
-        sentences.append(f"Did you mean {' or '.join(_spellings(used, word)[0] for word in alike)}?")
-    elif elsewhere := _spellings({table.sql: table for table in schema.tables}, name):
-        sentences.append(f"That column exists as {', '.join(elsewhere)}. {_join_hint(name, used, schema)}")
-    else:
-        if near := get_close_matches(name.lower()[:100], known, n=2):
-            sentences.append(f"Did you mean {' or '.join(_spellings(used, word)[0] for word in near)}?")
-        if any(token.text == f'"{name}"' for token in statement.tokens):
-            sentences.append(f"If it is text, write '{name}' in single quotes.")
-    for table in list(dict.fromkeys(used.values()))[:4]:
-        sentences.append(f"{table.sql} has: {_listed([column.sql for column in table.columns])}.")
-    return " ".join(sentences)
+        return " ".join([f"Those tables are not linked directly. Use {path}.", *lists[:4]])
+    if owners and not alike and not _spellings(own, name):
+        return " ".join([*lists[:4], _elsewhere(name, owners, own, used, schema)])
+    near = [name] if _spellings(own, name) else alike or get_close_matches(name.lower()[:100], known, n=2)
+    sentences = [f"Did you mean {' or '.join(_spellings(own, word)[0] for word in near)}?"] if near else []
+    if not alike and any(token.text == f'"{name}"' for token in statement.tokens):
+        sentences.append(f"If it is text, write '{name}' in single quotes.")
+    return " ".join([*sentences, *lists[:4]])
+
+
+def _elsewhere(
+    name: str, owners: dict[str, Table], own: dict[str, Table], used: dict[str, Table], schema: Schema
+) -> str:
+    """Never offered as the correction: when a customer was created is not when an order was."""
+    spellings = ", ".join(_spellings(owners, name))
+    if not own:
+        return f"That column exists as {spellings}."
+    theirs, ours = (" or ".join([*dict.fromkeys(t.sql for t in side.values())][:4]) for side in (owners, own))
+    text = f"There is also {spellings}, but that describes {theirs} and not {ours}, so it may answer another question."
+    goals = [table for table in owners.values() if table not in used.values()][:4]
+    if not (paths := [path for goal in goals for path in shortest_paths(schema, list(used.values()), goal)]):
+        return text
+    path = min(paths, key=len)
+    first = next(alias for alias, table in used.items() if table is path[0].start)
+    links = (hop.condition(hop.start.sql if place else first) for place, hop in enumerate(path))
+    return f"{text} The tables are linked by {' and '.join(links)}."
 
 
 def _one_ends_the_other(first: str, second: str) -> bool:
@@ -83,15 +100,6 @@ def _missing_link(name: str, statement: Statement, used: dict[str, Table], schem
                 for path in shortest_paths(schema, [start], goal):
                     return join_text(path, column.table)
     return ""
-
-
-def _join_hint(name: str, used: dict[str, Table], schema: Schema) -> str:
-    owners = [table for table in schema.tables if table.column(name)][:4]
-    paths = [path for owner in owners for path in shortest_paths(schema, list(used.values()), owner)]
-    if not paths:
-        return "Join its table to use it."
-    path = min(paths, key=len)
-    return f"Add {join_text(path, next(alias for alias, table in used.items() if table is path[0].start))}."
 
 
 def _spellings(tables: dict[str, Table], name: str) -> list[str]:

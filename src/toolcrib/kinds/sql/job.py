@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar
@@ -22,11 +22,17 @@ class Rejected(ToolError):
     """The database's own error about a statement."""
 
 
+class TimeLimit(ToolError):
+    """The statement was stopped, and left nothing behind."""
+
+
 class Job:
     def __init__(self, address: Address, seconds: float, *, write: bool = False) -> None:
         self._address, self._seconds, self._write = address, seconds, write
         self._deadline = time.monotonic() + seconds
         self._session: Session | None = None
+        self.warnings: Collection[str] = ()
+        """The database's, once the work is done."""
         self._cancelled = False
         self._finished = threading.Event()
         # Keeps an interrupt from using a connection while it is being closed.
@@ -49,7 +55,7 @@ class Job:
 
     def _check(self) -> None:
         if self._cancelled or time.monotonic() > self._deadline:
-            raise ToolError(
+            raise TimeLimit(
                 f"The statement was stopped at its time limit of {self._seconds:g} seconds. "
                 "Narrow it, and check that every join has a condition."
             )
@@ -74,6 +80,7 @@ class Job:
             result = work(session)
             # MySQL ends some interrupted statements with a made-up result in place of an error.
             self._check()
+            self.warnings = session.warnings()
             if self._write:
                 session.commit()
             return result

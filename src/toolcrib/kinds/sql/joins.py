@@ -14,8 +14,6 @@ class Hop:
     start: Table
     end: Table
     columns: tuple[tuple[str, str], ...]
-    to_parent: bool
-    """Each row of `start` meets at most one of `end`, so the join multiplies nothing."""
 
     def condition(self, start: str) -> str:
         """`start` is what the query calls that table."""
@@ -43,8 +41,8 @@ def join_text(path: list[Hop], first: str) -> str:
 def _hops(schema: Schema, table: Table) -> Iterator[Hop]:
     for key in table.foreign_keys:
         for parent in schema.named(key.table)[:1]:
-            yield Hop(table, parent, tuple(zip(key.columns, key.references, strict=True)), True)
+            yield Hop(table, parent, tuple(zip(key.columns, key.references, strict=True)))
     for child in schema.tables:
         for key in child.foreign_keys:
             if key.table.lower() == table.sql.lower():
-                yield Hop(table, child, tuple(zip(key.references, key.columns, strict=True)), False)
+                yield Hop(table, child, tuple(zip(key.references, key.columns, strict=True)))

@@ -1,13 +1,16 @@
 """MySQL and MariaDB: unbuffered rows in a read-only transaction, of a text that the server agrees is a query."""
 
 import math
+import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pymysql
-from pymysql.constants import FIELD_TYPE
+from pymysql.constants import ER, FIELD_TYPE
 from pymysql.converters import conversions
 from sqlglot.dialects.mysql import MySQL
 
@@ -22,6 +25,9 @@ _CONVERSIONS = {key: how for key, how in conversions.items() if key not in _TIME
 # These change where a string ends, or switch on a mode that does.
 _QUOTING_MODES = {"NO_BACKSLASH_ESCAPES", "ANSI_QUOTES", "ANSI", "DB2", "MAXDB", "MSSQL", "ORACLE", "POSTGRESQL"}
 _RESERVED = {*MySQL.generator_class.RESERVED_KEYWORDS, "offset", "returning", "current_role"}
+# In minutes: the offsets from UTC that every version takes.
+_WESTMOST, _EASTMOST = -(12 * 60 + 59), 13 * 60
+_QUOTED_VALUE = re.compile(r"(?<=value): '(.*)'", re.DOTALL)
 _TABLES = """
 SELECT table_name, table_type = 'VIEW', table_comment FROM information_schema.tables WHERE table_schema = DATABASE()
 """
@@ -57,6 +63,8 @@ class Connection:
             else f"max_execution_time = {math.ceil(seconds * 1000)}"
         )
         self._ask(f"SET SESSION sql_mode = %s, SESSION {limit}", ",".join(modes))
+        self._sql = ""
+        self._remarks = self._set_zone(address.timezone) if address.timezone else []
         if not write:
             # For the session, since DDL ends a transaction before it runs.
             self._ask("SET SESSION TRANSACTION READ ONLY")
@@ -67,15 +75,25 @@ class Connection:
             sql = self._cursor.mogrify(sql, {f"p{number}": value for number, value in enumerate(values, 1)})
         if not self._write:
             # A read-only transaction lets SET GLOBAL, KILL and INTO OUTFILE through. None of them is a subquery.
-            self.prepare(sql)
+            self._ask("PREPARE only_a_query FROM %s", f"SELECT EXISTS ({sql}\n)")
+        self._sql = sql
         self._cursor.execute(sql)
         return Rows([column[0] for column in self._cursor.description or ()], iter(self._cursor.fetchone, None))
 
-    def prepare(self, sql: str) -> None:
-        self._ask("PREPARE only_a_query FROM %s", f"SELECT EXISTS ({sql}\n)")
-
     def changed(self) -> int:
         return int(self._cursor.rownumber if self._cursor.description else self._cursor.rowcount)
+
+    def warnings(self) -> Collection[str]:
+        result, found = self._link._result, list[tuple[str, int, str]]()
+        with suppress(Error):
+            if unread := result.unbuffered_active:
+                # The server lists them only once the statement has ended.
+                self._kill("QUERY")
+                with suppress(Error):
+                    result._finish_unbuffered_query()
+                result.unbuffered_active = False
+            found = self._link.show_warnings() if unread or result.warning_count else []
+        return [*self._remarks, *(self._without_rows(text) for level, _, text in found if level != "Error")]
 
     def commit(self) -> None:
         self._link.commit()
@@ -99,8 +117,7 @@ class Connection:
         return assemble(self._product, columns, keys)
 
     def interrupt(self) -> None:
-        with _connect(self._address) as other:
-            other.query(f"KILL {self._link.thread_id():d}")
+        self._kill("CONNECTION")
 
     def close(self) -> None:
         # PyMySQL has no public way to abandon a result: it would read every remaining row.
@@ -110,6 +127,29 @@ class Connection:
                 self.interrupt()
         with suppress(Error):
             self._link.close()
+
+    def _kill(self, what: str) -> None:
+        with _connect(self._address) as other:
+            other.query(f"KILL {what} {self._link.thread_id():d}")
+
+    def _set_zone(self, name: str) -> list[str]:
+        """By name, or by its present offset on a server with no time zone tables. Returns a warning if neither does."""
+        try:
+            self._ask("SET SESSION time_zone = %s", name)
+        except Error as error:
+            if error.args[0] != ER.UNKNOWN_TIME_ZONE:
+                raise
+            wanted = round((datetime.now(ZoneInfo(name)).utcoffset() or timedelta()).total_seconds() / 60)
+            minutes = min(max(wanted, _WESTMOST), _EASTMOST)
+            offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+            self._ask("SET SESSION time_zone = %s", offset)
+            if minutes != wanted:
+                return [f"The server has no time zone tables for {name}, so its clock shows UTC{offset}"]
+        return []
+
+    def _without_rows(self, warning: str) -> str:
+        """A value that could not be converted may come from a row that the statement would never return."""
+        return _QUOTED_VALUE.sub(lambda value: value[0] if value[1] in self._sql else "", warning)
 
     def _ask(self, sql: str, *values: object) -> Any:
         with self._link.cursor() as cursor:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
@@ -16,7 +16,7 @@ from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json, too_deep
 from toolcrib.kinds.sql.address import Address
 from toolcrib.kinds.sql.schema import Schema, assemble
-from toolcrib.kinds.sql.session import BATCH_ROWS, CONNECT_SECONDS, Rows
+from toolcrib.kinds.sql.session import BATCH_ROWS, CONNECT_SECONDS, MOST_WARNINGS, Rows
 
 Error = psycopg.Error
 
@@ -28,6 +28,7 @@ _AS_TEXT = [
 _SETTINGS = """
 SELECT set_config('statement_timeout', $1, true), set_config('standard_conforming_strings', 'on', true),
   set_config('DateStyle', 'ISO', true), set_config('cursor_tuple_fraction', '1', true),
+  set_config('TimeZone', coalesce($3, current_setting('TimeZone')), true),
   set_config('search_path', concat_ws(',', quote_ident($2),
     (SELECT string_agg(quote_ident(name), ',') FROM unnest(current_schemas(false)) name)), true),
   $2::text IS NULL OR EXISTS (SELECT FROM pg_namespace WHERE nspname = $2)
@@ -70,10 +71,13 @@ ORDER BY k.oid, pair.place
 
 
 def describe(error: psycopg.Error) -> str:
-    found = error.diag
+    return _diagnosis(error.diag, " ".join(str(error).split()))
+
+
+def _diagnosis(found: psycopg.errors.Diagnostic, otherwise: str = "") -> str:
     # The hint for an unknown column knows less than ours.
     hint = None if found.sqlstate == "42703" else found.message_hint
-    parts = [found.message_primary or " ".join(str(error).split()), found.message_detail, hint]
+    parts = [found.message_primary or otherwise, found.message_detail, hint]
     return ". ".join(part.rstrip(".") for part in parts if part)
 
 
@@ -91,13 +95,16 @@ class Connection:
             link.adapters.register_loader(name, TextLoader)
         set_json_loads(_load_json, link)
         try:
-            if not link.execute(_SETTINGS, [str(math.ceil(seconds * 1000)), address.schema]).fetchall()[0][-1]:
+            values = [str(math.ceil(seconds * 1000)), address.schema, address.timezone]
+            if not link.execute(_SETTINGS, values).fetchall()[0][-1]:
                 raise ToolError(f'The database has no schema "{address.schema}". Correct "schema" in the manifest.')
             if not write:
                 link.execute(_STEP_DOWN)
         except BaseException:
             link.close()
             raise
+        self._notices: dict[str, None] = {}
+        link.add_notice_handler(self._notice)
         self._cursor: psycopg.Cursor[Any] = link.cursor() if write else psycopg.RawServerCursor(link, "result")
 
     def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
@@ -111,12 +118,12 @@ class Connection:
         columns = [column.name for column in cursor.description or ()]
         return Rows(columns, chain.from_iterable(iter(lambda: cursor.fetchmany(batch) if columns else [], [])))
 
-    def prepare(self, sql: str) -> None:
-        # A server cursor runs nothing until it is read.
-        self._cursor.execute(sql)
-
     def changed(self) -> int:
         return self._cursor.rowcount
+
+    def warnings(self) -> Collection[str]:
+        # Not a copy: a deferred trigger adds its own during the commit.
+        return self._notices
 
     def commit(self) -> None:
         self._link.commit()
@@ -134,6 +141,10 @@ class Connection:
     def close(self) -> None:
         self._link.close()
         self._cursor.close()
+
+    def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        if len(self._notices) <= MOST_WARNINGS:
+            self._notices[_diagnosis(notice)] = None
 
 
 def _load_json(raw: str | bytes) -> Json:

@@ -1,6 +1,6 @@
 """One connection, opened for one call: what every database's driver has to provide."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,6 +8,7 @@ from toolcrib.kinds.sql.schema import Schema
 
 CONNECT_SECONDS = 10
 BATCH_ROWS = 1000
+MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +27,11 @@ class Session(Protocol):
     def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
         """Run a single statement."""
 
-    def prepare(self, sql: str) -> None:
-        """Have the database check a query's syntax and names, without running it."""
-
     def changed(self) -> int:
         """How many rows the statement changed, once its own rows have been read."""
+
+    def warnings(self) -> Collection[str]:
+        """What the database has remarked on the statement. Rows that are still unread are given up."""
 
     def commit(self) -> None: ...
 

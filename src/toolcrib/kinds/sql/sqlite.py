@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from toolcrib.core.errors import ToolError
 from toolcrib.kinds.sql.address import Address
 from toolcrib.kinds.sql.schema import Schema, assemble
 from toolcrib.kinds.sql.session import BATCH_ROWS, Rows
+from toolcrib.kinds.sql.sqlite_clock import Clock
 
 Error = sqlite3.Error
 
@@ -54,16 +55,18 @@ class Connection:
         link.set_authorizer(_authorize)
         link.set_progress_handler(lambda: time.monotonic() > self._deadline, 20_000)
         self._cursor = link.cursor()
+        self._clock = Clock(link, address.timezone, write)
 
     def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
+        self._clock.install_for(f"{sql} {values}")
         cursor = self._cursor.execute(sql, {f"p{number}": value for number, value in enumerate(values, 1)})
         return Rows([column[0] for column in cursor.description or ()], cursor)
 
-    def prepare(self, sql: str) -> None:
-        self.run(f"EXPLAIN {sql}")
-
     def changed(self) -> int:
         return int(self._link.execute("SELECT changes()").fetchone()[0])
+
+    def warnings(self) -> Collection[str]:
+        return self._clock.warnings
 
     def commit(self) -> None:
         self._link.set_authorizer(None)
@@ -110,6 +113,7 @@ class Connection:
         # An unfinished cursor would keep the file locked after the connection is closed.
         self._cursor.close()
         self._link.close()
+        self._clock.close()
 
 
 def _authorize(action: int, first: str | None, second: str | None, *_: str | None) -> int:

@@ -1,86 +1,126 @@
-"""A second look at a query that found nothing: is a value that it asks for spelt otherwise in the table?"""
+"""A second look at a statement that found nothing: is a value that it asks for stored in another format?"""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 
 import sqlglot
 from sqlglot import exp
 
-from toolcrib.kinds.sql.draft import Draft
-from toolcrib.kinds.sql.mending import sources
-from toolcrib.kinds.sql.outline import is_text
+from toolcrib.kinds.sql.outline import is_number, is_text
 from toolcrib.kinds.sql.schema import Column, Schema, Table
 from toolcrib.kinds.sql.session import Session
 
 _MOST_VALUES = 10
+_CANDIDATES = 200
 _FEW = 8
 _SHOWN_CHARS = 80
 # Bare digits are known for a phone number or tax id only under their column's name, which a sentence loses.
 _LONG_NUMBER = re.compile(r"(?:\d\W{0,3}){7}")
+_STATEMENTS = (exp.Select, exp.Update, exp.Delete)
 
 
-@dataclass(slots=True)
-class Finding:
-    mended: str | None = None
-    """The query with each value that differs from exactly one stored value only in letter case or outer spaces."""
-    changes: list[str] = field(default_factory=list)
-    """A sentence on each such value."""
-    advice: list[str] = field(default_factory=list)
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """A value that its column does not hold."""
+
+    column: str
+    """With its table."""
+    value: str
+    parameter: str
+    """The one that gave the value, in a fixed query."""
+    spellings: list[str]
+    """Stored values that differ from it only in punctuation, spacing or letter case."""
+    others: list[str]
+    """Stored values that contain it, or all of a column that has few."""
+
+    def sentence(self, dialect: str) -> str:
+        asked = _literal(self.value, dialect) if _may_show(self.value) else "that value"
+        if not self.spellings:
+            return f"No {self.column} is {asked}; it holds {', '.join(_literal(v, dialect) for v in self.others)}."
+        stored = " or ".join(f"{self.column} = {_literal(value, dialect)}" for value in self.spellings)
+        return (
+            f"No {self.column} is {asked}, but there is {stored}, which differs only in punctuation, spacing or "
+            "letter case. If that is what is meant, ask again with it."
+        )
 
 
-def second_look(session: Session, sql: str, schema: Schema, dialect: str) -> Finding:
-    finding = Finding()
+def misses(session: Session, sql: str, schema: Schema, dialect: str, bound: Mapping[str, str]) -> Iterator[Miss]:
+    """`bound` gives the value of each parameter, which stands in `sql` as the string ':name'."""
     try:
-        draft = Draft(sql, dialect)
+        tree = sqlglot.parse_one(sql, read=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
-        return finding
-    compared = list(islice(_compared(draft.tree, schema), _MOST_VALUES + 1))
-    # Mending only some would give a part of the answer as if it were the whole.
-    for value, table, column in compared if len(compared) <= _MOST_VALUES else ():
-
-        def stored(where: str, most: int, table: Table = table, column: Column = column) -> list[str]:
-            query = f"SELECT DISTINCT {column.sql} FROM {table.sql} WHERE {where} LIMIT {most}"
-            return [str(row[0]) for row in session.run(query).rows]
-
-        text = value.name.strip()
-        missing = f"No {table.sql}.{column.sql} is {_shown(value.name, dialect) or 'that value'}"
-        if stored(f"{column.sql} = {_literal(value.name, dialect)}", 1):
-            continue
-        if len(same := stored(f"lower(trim({column.sql})) = lower({_literal(text, dialect)})", 2)) == 1:
-            value.set("this", same[0])
-            spelling = _shown(same[0], dialect) or "the stored spelling"
-            finding.changes.append(f"{missing}, so the query was mended to use {spelling}.")
-            continue
-        similar = same or stored(f"lower({column.sql}) LIKE lower({_literal(f'%{text}%', dialect)})", 3)
-        every = [] if similar else stored(f"{column.sql} IS NOT NULL", _FEW + 1)
-        if values := [shown for v in similar or (every if len(every) <= _FEW else []) if (shown := _shown(v, dialect))]:
-            finding.advice.append(f"{missing}; it holds {', '.join(values)}.")
-    finding.mended = draft.text()
-    return finding
+        return
+    for written, test, table, column in islice(_compared(tree, schema), _MOST_VALUES):
+        parameter = written[1:] if written[:1] == ":" and written[1:] in bound else ""
+        value = bound[parameter] if parameter else written
+        spellings, others = _near(session, value, test, table, column, dialect)
+        if spellings or others:
+            yield Miss(f"{table.sql}.{column.sql}", value, parameter, spellings, others)
 
 
-def _shown(text: str, dialect: str) -> str:
+def _near(
+    session: Session, value: str, test: str, table: Table, column: Column, dialect: str
+) -> tuple[list[str], list[str]]:
+    def stored(clauses: str, most: int) -> list[str]:
+        query = f"SELECT v FROM (SELECT DISTINCT {text} AS v FROM {table.sql} WHERE {clauses} LIMIT {most}"
+        return [str(row[0]) for row in session.run(query).rows]
+
+    text, key = column.sql, _bare(value)
+    if not is_text(column):
+        # Digits that are stored as a number have lost their leading zeros too.
+        if not (is_number(column) and key.isascii() and key.isdigit()) or re.fullmatch(r"-?\d*\.?\d*", value):
+            return [], []
+        return stored(f"{text} = {key}) found", 1), []
+    if not key or len(value) > _SHOWN_CHARS or stored(f"{text} {test} {_literal(value, dialect)}) found", 1):
+        return [], []
+    # The same letters and digits in the same order. Not every database folds the case of other scripts.
+    spread = "%".join(["", *filter(str.isascii, re.findall(r"[^\W_]", value.lower())), ""])
+    found = stored(f"lower({text}) LIKE '{spread}') found ORDER BY length(v), v", _CANDIDATES)
+    found = [one for one in found if key in _bare(one) and len(one) <= _SHOWN_CHARS]
+    if spellings := [one for one in found if key == _bare(one)]:
+        return spellings[:3], []
+    others = found[:3] or stored(f"{text} IS NOT NULL) found", _FEW + 1)
+    return [], [one for one in others if _may_show(one)] if len(others) <= _FEW else []
+
+
+def _bare(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def _may_show(text: str) -> bool:
     dateless = re.sub(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?(?!\d)", "", text)
-    return "" if len(text) > _SHOWN_CHARS or _LONG_NUMBER.search(dateless) else _literal(text, dialect)
+    return len(text) <= _SHOWN_CHARS and not _LONG_NUMBER.search(dateless)
 
 
 def _literal(text: str, dialect: str) -> str:
     return exp.Literal.string(text).sql(dialect)
 
 
-def _compared(tree: exp.Expr, schema: Schema) -> Iterator[tuple[exp.Expr, Table, Column]]:
-    """Each string that a text column is required to equal."""
-    for test in tree.find_all(exp.EQ, exp.In):
-        column, select = test.this, test.parent_select
-        if not isinstance(column, exp.Column) or select is None or test.find_ancestor(exp.Not):
+def _compared(tree: exp.Expr, schema: Schema) -> Iterator[tuple[str, str, Table, Column]]:
+    """Each value that a column is required to match, with the operator."""
+    for test in tree.find_all(exp.EQ, exp.In, exp.Like, exp.ILike):
+        clause = test.find_ancestor(exp.Not, exp.Where, exp.Join, exp.Having)
+        if clause is None or isinstance(clause, exp.Not) or test.args.get("negate"):
             continue
-        homes = [
-            (table, found)
-            for alias, table in sources(select, schema).items()
-            if table and column.table.lower() in ("", alias) and (found := table.column(column.name))
-        ]
-        for value in test.expressions if isinstance(test, exp.In) else [test.expression]:
-            if len(homes) == 1 and is_text(homes[0][1]) and value.is_string and value.name.strip():
-                yield value, *homes[0]
+        sides = [(side, _home(side, schema)) for side in test.iter_expressions()]
+        for table, column in [home for _, home in sides if home][:1]:
+            for side, home in sides:
+                # SQLite reads an unknown name in double quotes as text.
+                quoted = isinstance(side, exp.Column) and not (home or side.table) and side.this.args.get("quoted")
+                if side.is_string or quoted or side.is_int:
+                    yield side.name, test.key.upper() if "like" in test.key else "=", table, column
+
+
+def _home(node: exp.Expr, schema: Schema) -> tuple[Table, Column] | None:
+    if not (isinstance(node, exp.Column) and (statement := node.find_ancestor(*_STATEMENTS))):
+        return None
+    homes = [
+        (table, column)
+        for source in statement.find_all(exp.Table)
+        if source.find_ancestor(*_STATEMENTS) is statement and node.table.lower() in ("", source.alias_or_name.lower())
+        for table in schema.named(".".join(part.name for part in source.parts))
+        if (column := table.column(node.name))
+    ]
+    return homes[0] if len(homes) == 1 else None

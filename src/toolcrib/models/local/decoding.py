@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from toolcrib.core.values import JsonObject
@@ -44,9 +43,6 @@ class Decoder:
             finish, usage = choice.finish_reason, chunk.usage
             text += choice.delta.content or ""
             on_text(choice.delta.content or "")
-            if job.get("calls") and (whole := closed_at_a_repeat(text, job["tag"])):
-                text, finish = whole, "stop"
-                break
             if stopped() or _STUCK.search(text[-_STUCK_CHARS:][::-1]):
                 break
         tokens_in, tokens_out = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
@@ -77,16 +73,6 @@ class Decoder:
         if words := job.get("words"):
             rules["words"] = f"words: {_PROSE if words == 'prose' else _json(words)}"
         return "\n".join([f"start: {' | '.join(rules)}", *rules.values()]) if rules else ""
-
-
-def closed_at_a_repeat(text: str, tag: str) -> str:
-    """A list of calls that has begun to repeat itself, ended there. Empty for any other text."""
-    body = text.removeprefix(tag).rstrip(", ")
-    if body.startswith("[") and body.endswith("}}"):
-        with suppress(ValueError):
-            *before, last = json.loads(f"{body}]")
-            return f"{tag}{json.dumps(before)}" if last in before else ""
-    return ""
 
 
 def _begins(tag: str, token: str | None) -> bool:

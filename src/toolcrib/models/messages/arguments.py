@@ -27,7 +27,10 @@ def with_real_names(call: Call, tools: Sequence[ToolSpec]) -> Call:
         return call
     if (names := tool.memo.get("aliases")) is None:
         names = tool.memo["aliases"] = {_alias(name): name for name in one_object(tool.parameters)["properties"]}
-    return replace(call, arguments={names.get(name, name): value for name, value in call.arguments.items()})
+    arguments = {names.get(name, name): value for name, value in call.arguments.items()}
+    if len(arguments) < len(call.arguments):
+        return Call(call.id, call.name, {}, "An argument is given under two names, so the call did not run.")
+    return replace(call, arguments=arguments)
 
 
 def _alias(name: str) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from toolcrib.core.messages import Call, ToolSpec
+from toolcrib.core.messages import ToolSpec
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.models.modes.transcript import inert
 from toolcrib.models.schemas import for_decoding, for_reading
@@ -24,15 +24,6 @@ def described(tools: Sequence[ToolSpec]) -> list[str]:
 
 def responses(results: Iterable[str]) -> str:
     return "\n".join(f"<tool_response>{inert(result)}</tool_response>" for result in results)
-
-
-def distinct(calls: Iterable[Call]) -> tuple[Call, ...]:
-    """A small model that has begun a list tends to repeat itself, and a repeated write would be done twice."""
-    kept: list[Call] = []
-    for call in calls:
-        if call not in kept:
-            kept.append(call)
-    return tuple(kept)
 
 
 def calls_schema(tools: Sequence[ToolSpec]) -> JsonObject:

@@ -12,10 +12,10 @@ from functools import cache, partial
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.core.values import Json, JsonObject, parse
-from toolcrib.models.calls import cut_off, read_call
+from toolcrib.core.values import Json, JsonObject
+from toolcrib.models.calls import cut_off, parse_calls, read_call
 from toolcrib.models.modes import embedded, tagged
-from toolcrib.models.modes.call_lists import calls_schema, described, distinct, list_of, object_of, responses, spaced
+from toolcrib.models.modes.call_lists import calls_schema, described, list_of, object_of, responses, spaced
 from toolcrib.models.modes.coaching import (
     any_failed,
     coached_failures,
@@ -113,20 +113,20 @@ def _read(answer: str, text: str, tools: Sequence[ToolSpec]) -> tuple[str, tuple
     if not bare.startswith("{"):
         return text, ()
     try:
-        listed = parse(bare).get("tool_calls")
+        listed = parse_calls(bare).get("tool_calls")
     except ValueError:
         listed = None
     if not (listed and isinstance(listed, list)):
         name = _NAME.search(text)
         return "", (Call("", name[1] if name else "", {}, _BROKEN),)
-    calls = distinct(map(_call, listed))
+    calls = tuple(map(_call, listed))
     said = [str(call.arguments.get("answer", "")) for call in calls if call.name == answer]
     return without_thinking("\n".join(said)), tuple(call for call in calls if call.name != answer)
 
 
 def _call(item: Json) -> Call:
     match item:
-        case {"name": str(name), "arguments": arguments}:
+        case {"name": str(name), "arguments": arguments, **rest} if rest.keys() <= {"type", "id"}:
             return read_call("", name, arguments)
     return Call("", "", {}, _BROKEN)
 

@@ -1,7 +1,8 @@
 """The constrained mode on our own runtime: a tagged list of calls that fits the tools' schemas, or plain words.
 
 That is the form in which small models learnt to call tools, and to decline. They still call far too readily, so a
-call is made only where the model is sure of it or the request supplies its arguments.
+call is made only where the model is sure of it or the request supplies its arguments. A reply is taken whole or
+not at all.
 """
 
 from collections.abc import Sequence
@@ -9,10 +10,10 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.models.calls import CUT_OFF, cut_off
-from toolcrib.models.modes.call_lists import calls_schema, described, distinct, responses, shape, spaced
+from toolcrib.models.modes.call_lists import calls_schema, described, responses, shape, spaced
 from toolcrib.models.modes.coaching import (
     any_failed,
     coached_failures,
@@ -26,8 +27,8 @@ from toolcrib.models.modes.coaching import (
 )
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.modes.provenance import Said, composes, traced
-from toolcrib.models.modes.reporting import advice_on_nothing, briefly, checked, listing
+from toolcrib.models.modes.provenance import Said, composes, doubts_about
+from toolcrib.models.modes.reporting import advice_on_nothing, briefly, listing, with_result
 from toolcrib.models.modes.transcript import Style, inert, last_results, prompt, retell
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
@@ -36,10 +37,6 @@ from toolcrib.models.wire import CALL_TAG, Runtime
 WILLING = 0.7
 SURE = 0.85
 CERTAIN = 0.9
-MOST_DRAFTS = 4
-
-_SAMPLED = 2
-_SLIGHT = 2
 
 
 async def complete(runtime: Runtime, request: Request) -> Reply:
@@ -71,16 +68,14 @@ class _Turn:
             digits = any(map(str.isdigit, last.text))
             plausible = last.role == "tool" or digits or any(map(composes, request.tools)) or await self._leans(SURE)
             reply = await self._write(request.messages, request.tools if plausible else ())
-        reply = await self._reviewed(reply)
         if way := way_out(request, reply.calls):
             reply = await self._write(way.messages, way.tools, words=way.words, failures=way.failures, concluding=True)
-            reply = await self._reviewed(reply)
         reply = await self._supported(reply) if reply.calls else reply
-        return replace(reply, text=checked(reply.text, request.messages)) if reply.text and self._checks else reply
+        return replace(reply, text=with_result(reply.text, request.messages)) if reply.text and self._checks else reply
 
     @property
     def _checks(self) -> bool:
-        """Whether its words are an answer to a result, and so are checked before anyone reads them."""
+        """Whether its words are an answer to a result, and so are held against it."""
         last = self.request.messages[-1]
         return last.role == "tool" and not last.is_error and not self.request.answer_schema
 
@@ -105,46 +100,23 @@ class _Turn:
             return Reply(text)
         return await self._write(request.messages, (), concluding=True)
 
-    async def _reviewed(self, reply: Reply) -> Reply:
-        """A coached call at its best. While faults are left, the model writes further drafts, by chance."""
-        request = self.request
-        if not (len(reply.calls) == 1 and (review := coaching_for(request, reply.calls[0].name).review)):
-            return reply
-        *earlier, last = before = last_failures(request.messages)[0]
-        asked = last.text if last.role == "user" and specialities(request) else ""
-        context = " ".join(
-            m.text + "".join(spaced(c.arguments) for c in m.calls) for m in earlier if m.role != "system"
-        )
-        tools = self._held_to_names([tool for tool in request.tools if tool.name == reply.calls[0].name])
-        drafts: list[tuple[int, Call]] = []
-        for number in range(1, MOST_DRAFTS + 1):
-            if len(reply.calls) == 1 and not reply.calls[0].problem:
-                arguments, weight = await review(reply.calls[0].arguments, asked, context)
-                drafts.append((weight, replace(reply.calls[0], arguments=arguments)))
-            # A slight fault is often none, and is worth one more draft only.
-            least = min((weight for weight, _ in drafts), default=_SLIGHT)
-            if number == MOST_DRAFTS or request.failures or least < (_SLIGHT if number > 1 else 1):
-                break
-            reply = await self._write(before, tools, words=False, failures=_SAMPLED)
-        return Reply(calls=(min(drafts, key=lambda draft: draft[0])[1],)) if drafts else reply
-
     async def _supported(self, reply: Reply) -> Reply:
-        """The calls whose arguments the conversation supplies. With none, it asks for them, or says that it cannot."""
+        """The reply, if the conversation supplies the arguments of its calls. Else it asks, or says that it cannot."""
         tools, said = {tool.name: tool for tool in self.request.tools}, Said.of(self.request.messages, reply.calls)
         if any(call.problem for call in reply.calls):
             return reply
-        found = [traced(call, tools[call.name], said) for call in reply.calls]
-        possible = [(call, doubts) for call, doubts in found if "invented" not in doubts.values()]
+        found = [(call, doubts_about(call, tools[call.name], said)) for call in reply.calls]
+        impossible = [(call, doubts) for call, doubts in found if "invented" in doubts.values()]
         first_step = self.request.messages[-1].role == "user"
-        given = [call for call, doubts in possible if not doubts]
+        given = [call for call, doubts in found if not doubts]
         evident = any(composes(tools[call.name]) or said.shares_a_figure(call) for call in given)
         # To ask a third time for what the user puts in other words would get the same answer.
         odds = SURE if given or said.times_asked > 1 else CERTAIN
-        if possible and (evident or not first_step or await self._leans(odds)):
-            return replace(reply, calls=distinct(call for call, _ in possible))
+        if not impossible and (evident or not first_step or await self._leans(odds)):
+            return reply
         if self.request.answer_schema or not (first_step and await self._leans(SURE)):
             return await self._write(self.request.messages, (), concluding=True)
-        call, doubts = found[0]
+        call, doubts = (impossible or found)[0]
         return Reply(_asking(tools[call.name], list(doubts)))
 
     async def _leans(self, least: float) -> bool:
@@ -162,12 +134,12 @@ class _Turn:
         concluding: bool = False,
     ) -> Reply:
         told = await self._told(messages, _CONCLUDING if concluding else _GOING_ON)
-        on_text = self.prose.feed if self.prose and not self._checks else None
+        on_text = self.prose.feed if self.prose else None
         told = replace(told, on_text=on_text, failures=max(failures, told.failures))
         reply = await self.runtime.write(told, calls_schema(tools) if tools else None, words=words)
         self.tokens_in, self.tokens_out = self.tokens_in + reply.input_tokens, self.tokens_out + reply.output_tokens
         text = without_thinking(reply.text)
-        calls = distinct(calls_written_as_text(text, tools))
+        calls = calls_written_as_text(text, tools)
         if not (calls or text.startswith(CALL_TAG)):
             return replace(reply, text=text)
         return replace(reply, text="", calls=calls if reply.stop == "done" else cut_off(calls) or _UNREADABLE)
@@ -205,7 +177,7 @@ def _asking(tool: ToolSpec, names: list[str]) -> str:
     properties = inline(tool.parameters).get("properties", {})
     notes = {name: own.get("description") if isinstance(own := properties.get(name), dict) else "" for name in names}
     lines = (f"- {name}: {note}" if note else f"- {name}" for name, note in notes.items())
-    return prompt("missing").format(tool=tool.name, arguments="\n".join(lines))
+    return prompt("missing").format(mark=OWN_WORDS, tool=tool.name, arguments="\n".join(lines))
 
 
 def _style(after_results: str) -> Style:

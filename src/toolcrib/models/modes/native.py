@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from toolcrib.core.messages import Call, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.core.values import Json, parse
-from toolcrib.models.calls import cut_off, read_call
+from toolcrib.core.values import Json
+from toolcrib.models.calls import cut_off, parse_calls, read_call
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.wire import Wire
 
@@ -19,7 +19,9 @@ async def complete(wire: Wire, request: Request) -> Reply:
     prose = Prose(request.on_text) if request.on_text else None
     reply = await wire.send(replace(request, on_text=prose.feed) if prose else request)
     text, calls = without_thinking(reply.text), reply.calls
-    if written := calls_written_as_text(text, request.tools):
+    written = calls_written_as_text(text, request.tools)
+    # Beside real calls, the text goes only if it merely repeats them.
+    if written and (not calls or written == tuple(replace(call, id="") for call in calls)):
         text, calls = "", calls or (written if reply.stop == "done" else cut_off(written))
     if prose:
         prose.finish(text)
@@ -35,7 +37,7 @@ def calls_written_as_text(text: str, tools: Sequence[ToolSpec]) -> tuple[Call, .
         return ()
     names = {tool.name for tool in tools}
     try:
-        value = parse(text)
+        value = parse_calls(text)
     except ValueError:
         start = _CALL_START.match(text)
         return (read_call("", start[1], text),) if start and start[1] in names else ()

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from toolcrib.core.messages import Call, Message, ToolSpec
+from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.models.modes.transcript import prompt
 from toolcrib.models.schemas import inline
@@ -46,7 +46,6 @@ _QUANTITY = re.compile(
     r"|(uma?|un[oa]?) (dia|día|giorno|semana|settimana|mês|mes|mese|ano|año|anno|hora|ora|minuto))\b"
 )
 _STEM = 4
-_CODE_CHARS = 4
 _ALIKE = 0.7
 
 
@@ -92,7 +91,7 @@ class Said:
 
 def _request(messages: Sequence[Message]) -> list[str]:
     """The user's last message, after those that were met with a question for an argument, or with nothing."""
-    asking, parts = prompt("missing").partition("{")[0], list[str]()
+    asking, parts = prompt("missing").format(mark=OWN_WORDS, tool="{", arguments="").partition("{")[0], list[str]()
     for message in reversed(messages):
         if message.role == "user":
             parts.append(message.text)
@@ -107,32 +106,23 @@ def composes(tool: ToolSpec) -> bool:
     return bool(required) and all(_COMPOSED.search(name) for name in required)
 
 
-def traced(call: Call, tool: ToolSpec, said: Said) -> tuple[Call, dict[str, Source]]:
-    """The call without the optional arguments that were made up, and each required one that was not plainly given."""
+def doubts_about(call: Call, tool: ToolSpec, said: Said) -> dict[str, Source]:
+    """Each required argument that was not plainly given, and any with an address or id that was made up."""
     schema = inline(tool.parameters)
-    kept: JsonObject = {}
     doubts: dict[str, Source] = {}
     for name, value in call.arguments.items():
         own = schema.get("properties", {}).get(name)
         own = own if isinstance(own, dict) else {}
-        if isinstance(value, list) and not any("@" in left for left in said.left_over):
-            value = [item for item in value if not _is_unknown_address(item, said)] or value
-        source = "given" if value == own.get("default", ...) else _source(name, value, said)
+        if value == own.get("default", ...):
+            continue
+        source = _source(name, value, said)
         if source == "invented" and value in _choices(own) and not _NOTHING.fullmatch(str(value)):
             source = "loose"
-        if name in schema.get("required", ()) or (source == "invented" and _is_miscopied(value, said)):
-            doubts |= {} if source == "given" else {name: source}
-        elif source == "invented" or (source == "loose" and not _may_be_meant(value, own)):
-            continue
-        kept[name] = value
-    return replace(call, arguments=kept), doubts
-
-
-def _may_be_meant(value: Json, schema: JsonObject) -> bool:
-    """Left out, a code, a date or a choice that the user put in other words would be silently ignored."""
-    if not isinstance(value, str):
-        return value not in ([], {})
-    return bool(_DATE_OR_TIME.match(value)) or len(value) <= _CODE_CHARS or value in _choices(schema)
+        if _has_unknown_address(value, said) or (source == "invented" and _is_miscopied(value, said)):
+            doubts[name] = "invented"
+        elif source != "given" and name in schema.get("required", ()):
+            doubts[name] = source
+    return doubts
 
 
 def _choices(schema: JsonObject) -> list[Json]:
@@ -141,7 +131,9 @@ def _choices(schema: JsonObject) -> list[Json]:
     return [*own, *(choice for branch in branches for choice in _choices(branch))]
 
 
-def _is_unknown_address(value: Json, said: Said) -> bool:
+def _has_unknown_address(value: Json, said: Said) -> bool:
+    if isinstance(value, list):
+        return any(_has_unknown_address(item, said) for item in value)
     return isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) and value.casefold() not in said.exact
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from toolcrib.core.messages import Message
+from toolcrib.core.messages import OWN_WORDS, Message
 from toolcrib.core.values import Json, dump, parse
 from toolcrib.models.modes.call_lists import spaced
 from toolcrib.models.modes.transcript import last_results, prompt
@@ -13,7 +13,6 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 # A capital inside a sentence.
 _NAME = re.compile(r"[a-z,;] ['\"]?([A-Z][\w-]{2,})")
 _QUOTED = re.compile(r"""(?<!\w)(["'])(\w[^"']*?)\.?\1(?!\w)""")
-_REFUSAL = re.compile(r"(?i)(I'm sorry|sorry|I can.?(no)?t|the (query|question) (cannot|lacks))")
 _SMALL_COUNT = 10
 _SHOWN_CHARS = 2000
 # Asked to retype more lines than these, a small model takes minutes, and drops or changes some.
@@ -30,7 +29,8 @@ def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
         places, value = len(number.partition(".")[2]), float(number)
         if (places or value > small) and value not in figures and all(abs(f - value) >= 10**-places for f in figures):
             return False
-    names = [*_NAME.findall(answer), *(quoted for _, quoted in _QUOTED.findall(answer))]
+    whole = {answer.strip('".')}
+    names = [*_NAME.findall(answer), *(quoted for _, quoted in _QUOTED.findall(answer) if quoted not in whole)]
     return all(name.casefold().rstrip("s") in known for name in names)
 
 
@@ -54,11 +54,13 @@ def briefly(result: Message) -> str:
 
 
 def advice_on_nothing(result: Message) -> str | None:
-    """What a tool says of a table with no rows. None for any other result."""
+    """What a tool says of a table with no rows, or why it counted none. None for any other result."""
     with suppress(ValueError):
         match parse(result.text):
             case {"data": {"columns": _, "rows": []}, **rest}:
                 return str(rest.get("message", ""))
+            case {"data": {"columns": _, "rows": [[0 | None]]}, "message": str(advice)} if advice:
+                return advice
     return None
 
 
@@ -69,20 +71,20 @@ def listing(result: Message, *, alone: bool) -> str:
             case {"data": {"answer": str(answer), **rest}} if alone and not rest:
                 return answer
     if (advice := advice_on_nothing(result)) is not None:
-        return prompt("nothing").format(advice=advice).strip()
+        return prompt("nothing").format(mark=OWN_WORDS, advice=advice).strip()
     text, lines = _laid_out(result)
-    return text if lines > _FEW_LINES else ""
+    return prompt("result").format(mark=OWN_WORDS, result=text) if lines > _FEW_LINES else ""
 
 
-def checked(answer: str, messages: Sequence[Message]) -> str:
-    """`messages` end with the result."""
-    result, answer = messages[-1], re.sub(r'\A"([^"]*)"\Z', r"\1", answer)
-    text, lines = _laid_out(result)
-    if not is_grounded(answer, messages) or (lines and _REFUSAL.match(answer) and not _REFUSAL.match(text)):
-        return prompt("ungrounded").format(result="\n\n".join(map(_shown, last_results(messages))))
+def with_result(answer: str, messages: Sequence[Message]) -> str:
+    """The answer, and after it the result if it may not tell that truly. `messages` end with the result."""
+    text, lines = _laid_out(messages[-1])
     # "The file was read" tells the user nothing.
     news = _words(text) - _words(" ".join(message.text for message in messages if message.role == "user"))
-    return f"{answer}\n\n{text}" if lines and news and news.isdisjoint(_words(answer)) else answer
+    if is_grounded(answer, messages) and not (lines and news and news.isdisjoint(_words(answer))):
+        return answer
+    shown = "\n\n".join(map(_shown, last_results(messages)))
+    return f"{answer}\n\n{prompt('result').format(mark=OWN_WORDS, result=shown)}"
 
 
 def _shown(result: Message) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from toolcrib.kinds.sql.coach.question import in_words
+from toolcrib.kinds.sql.coach.values import in_words
 from toolcrib.kinds.sql.outline import is_number, is_text
 from toolcrib.kinds.sql.schema import Column, Schema, Table
 

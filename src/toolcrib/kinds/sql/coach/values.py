@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from toolcrib.kinds.sql.outline import is_text
+from toolcrib.kinds.sql.outline import is_text, stem
 from toolcrib.kinds.sql.schema import Column, Schema, Table
 from toolcrib.kinds.sql.session import Session
 
@@ -13,6 +13,7 @@ SAMPLE_SECONDS = 2.0
 _ROWS = 5000
 _MOST_CHARS = 60
 _MOST_WORDS = 6
+_QUESTION_CHARS = 1000
 # `US` and `IT` are values only in capitals.
 _SHORT = 3
 # A clue would tell that a word of the question is somebody's password.
@@ -34,6 +35,10 @@ def plain(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))
 
 
+def in_words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2]))).lower()
+
+
 def read_sample(session: Session, schema: Schema) -> Sample:
     """From the first rows of each table, for as long as the time lasts. A view may be slow to give even those."""
     sample: dict[str, list[Place]] = {}
@@ -51,7 +56,21 @@ def read_sample(session: Session, schema: Schema) -> Sample:
     return sample
 
 
-def named_in(question: str, sample: Sample) -> Iterator[tuple[str, list[Place]]]:
+def named_values(question: str, schema: Schema, sample: Sample) -> list[list[Place]]:
+    """For each stored value that the question names, where it is stored."""
+    text, found = question[:_QUESTION_CHARS], []
+    names = (name for table in schema.tables for name in (table.name, *(column.name for column in table.columns)))
+    stems = {stem(word) for name in names for word in in_words(name).split()}
+    for typed, places in _matches(text, sample):
+        marked = re.search(rf"['\"]{re.escape(typed)}|\w\W+{re.escape(typed)}", text) and not typed.islower()
+        # A song may be called "Longest", and a column's name may be some row's value.
+        ordinary = typed.islower() and not any(place.stored.islower() for place in places)
+        if marked or not (ordinary or stems.issuperset(map(stem, plain(typed).split()))):
+            found.append(places)
+    return found
+
+
+def _matches(question: str, sample: Sample) -> Iterator[tuple[str, list[Place]]]:
     """Each longest run of the question's words that is a stored value, as typed, with where it is stored."""
     words, start = re.findall(r"\w+", question), 0
     while start < len(words):
