@@ -22,7 +22,7 @@ COUNTS = {
     },
     "sqlite": {
         f"UPDATE OR IGNORE orders SET total = 9 FROM {BRAZIL}": 2,
-        "WITH big AS (SELECT id FROM orders WHERE total > 1) DELETE FROM orders WHERE id IN big": 1,
+        "WITH merge AS (SELECT 3) DELETE FROM orders WHERE id IN (SELECT * FROM merge)": 1,
         "INSERT INTO customers DEFAULT VALUES": 1,
         "REPLACE INTO orders VALUES (1, 1, 1), (9, 1, 1)": 2,
         "INSERT INTO orders VALUES (1, 1, 1) ON CONFLICT (id) DO UPDATE SET total = 2, customer_id = 2": 1,
@@ -36,6 +36,7 @@ COUNTS = {
         "WHEN NOT MATCHED THEN INSERT (id) VALUES (c.id + 1)": 3,
     },
     "mysql": {
+        "DELETE FROM orders WHERE id = 1--/**/1": 1,
         "DELETE FROM orders WHERE id > 0 ORDER BY id LIMIT 2": 2,
         f"DELETE orders FROM {ANY} WHERE country = 'Brazil'": 2,
         f"DELETE FROM orders USING {ANY} WHERE country = 'France'": 1,
@@ -73,6 +74,7 @@ async def test_the_rows_of_a_cte_that_writes_count_too_and_what_cannot_be_counte
     assert (await preview(shop, moved))["rows"] == 4
     shown = await preview(shop, "INSERT INTO archive SELECT nextval('numbers') FROM orders")
     assert shown["rows"] is None and "cannot be counted" in shown["warning"]
+    assert (await preview(shop, "WITH orders AS (SELECT 1) DELETE FROM orders"))["rows"] is None
     assert shop.run("SELECT nextval('numbers')") == [(1,)]
 
 

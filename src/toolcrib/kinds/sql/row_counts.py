@@ -11,6 +11,7 @@ from itertools import pairwise
 from toolcrib.kinds.sql.tokens import Token
 
 _VERBS = ("insert", "replace", "update", "delete", "merge")
+_BEFORE_A_CTE = ("with", "recursive", ",")
 _MODIFIERS = ("low_priority", "quick", "ignore")
 
 
@@ -27,7 +28,7 @@ class _Part:
     """A token, or all that stands in a pair of brackets."""
 
     text: str
-    """With a space before it where the statement has one."""
+    """With the space and comments before it, since a plain space could turn MySQL's `--` into a comment."""
     keyword: str = ""
     """A bare word in lower case, or a sign."""
     inside: tuple[Token, ...] = ()
@@ -36,7 +37,8 @@ class _Part:
 def affected(tokens: Sequence[Token], dialect: str, *, outputs: bool = False) -> Affected:
     """With `outputs`, the query has the columns of the statement's RETURNING clause."""
     parts = _parts(tokens)
-    verb = _find(parts, *_VERBS)
+    before = ["", *(part.keyword for part in parts)]
+    verb = next(n for n, part in enumerate(parts) if part.keyword in _VERBS and before[n] not in _BEFORE_A_CTE)
     ctes, parts = parts[:verb], parts[verb:]
     end = _find(parts, "returning")
     columns = (_text(parts[end + 1 :]) if outputs else "") or "1"
@@ -115,13 +117,13 @@ def _as_query(rows: str | int) -> str:
 
 def _parts(tokens: Sequence[Token]) -> list[_Part]:
     parts: list[_Part] = []
-    depth = start = 0
+    depth = start = done = 0
     for place, token in enumerate(tokens):
         start = start if depth else place
         depth += (token.text in "([") - (token.text in ")]")
         if depth or token.blank:
             continue
-        text = " " * (start > 0 and tokens[start - 1].blank) + "".join(one.text for one in tokens[start : place + 1])
+        text, done = "".join(one.text for one in tokens[done : place + 1]), place + 1
         before = parts[-1].keyword if parts else ""
         # A column, a parameter and the end of IS DISTINCT FROM only look like keywords.
         named = before in (".", ":") or (before, token.name) == ("distinct", "from")

@@ -63,25 +63,25 @@ def misses(session: Session, sql: str, schema: Schema, dialect: str, bound: Mapp
 def _near(
     session: Session, value: str, test: str, table: Table, column: Column, dialect: str
 ) -> tuple[list[str], list[str]]:
-    def stored(clauses: str, most: int) -> list[str]:
-        query = f"SELECT v FROM (SELECT DISTINCT {text} AS v FROM {table.sql} WHERE {clauses} LIMIT {most}"
-        return [str(row[0]) for row in session.run(query).rows]
+    def stored(where: str, most: int, order: str = "") -> list[str]:
+        values = f"SELECT DISTINCT {text} AS v FROM {table.sql} WHERE {where}"
+        return [str(row[0]) for row in session.run(f"SELECT v FROM ({values}) t {order} LIMIT {most}").rows]
 
     text, key = column.sql, _bare(value)
     if not is_text(column):
         # Digits that are stored as a number have lost their leading zeros too.
         if not (is_number(column) and key.isascii() and key.isdigit()) or re.fullmatch(r"-?\d*\.?\d*", value):
             return [], []
-        return stored(f"{text} = {key}) found", 1), []
-    if not key or len(value) > _SHOWN_CHARS or stored(f"{text} {test} {_literal(value, dialect)}) found", 1):
+        return stored(f"{text} = {key}", 1), []
+    if not key or len(value) > _SHOWN_CHARS or stored(f"{text} {test} {_literal(value, dialect)}", 1):
         return [], []
     # The same letters and digits in the same order. Not every database folds the case of other scripts.
     spread = "%".join(["", *filter(str.isascii, re.findall(r"[^\W_]", value.lower())), ""])
-    found = stored(f"lower({text}) LIKE '{spread}') found ORDER BY length(v), v", _CANDIDATES)
+    found = stored(f"lower({text}) LIKE '{spread}'", _CANDIDATES, "ORDER BY length(v), v")
     found = [one for one in found if key in _bare(one) and len(one) <= _SHOWN_CHARS]
     if spellings := [one for one in found if key == _bare(one)]:
         return spellings[:3], []
-    others = found[:3] or stored(f"{text} IS NOT NULL) found", _FEW + 1)
+    others = found[:3] or stored(f"{text} IS NOT NULL", _FEW + 1)
     return [], [one for one in others if _may_show(one)] if len(others) <= _FEW else []
 
 

@@ -17,6 +17,8 @@ from toolcrib.kinds.sql.session import Session
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
 
 if TYPE_CHECKING:
+    from sqlglot import exp
+
     from toolcrib.kinds.sql.guard import Statement
 
 Binder = Callable[[str], tuple[str, Sequence[object]]]
@@ -42,6 +44,8 @@ class Write:
         warnings = ["There is no WHERE, so this can change every row."] if unbounded else []
         plan, rows = await self._affected(), None
         try:
+            if _shadows_a_target(tree):
+                raise Rejected("a CTE has the name of a table that it changes")
             rows = await self._count(plan, context)
         except TimeLimit:
             warnings.append("Its rows could not be counted in time.")
@@ -90,6 +94,14 @@ class Write:
 
         # Connects in any case, so that nobody is asked about a database that is down.
         return await self.database.look(counted, context.timeout / 2)
+
+
+def _shadows_a_target(tree: "exp.Expr") -> bool:
+    """The write would change the table, and the count would read the CTE."""
+    from sqlglot import exp
+
+    targets = {node.this.name.lower() for node in tree.find_all(exp.Update, exp.Delete, exp.Merge) if node.this}
+    return any(cte.alias.lower() in targets for cte in tree.find_all(exp.CTE))
 
 
 def identity(dialect: Dialect, preview: Json) -> Json:
