@@ -44,19 +44,19 @@ def wilson(successes: int, n: int) -> list[float]:
 
 def report(options: argparse.Namespace, scored: Sequence[bool], baseline: Sequence[bool], **more: Any) -> None:
     """Print the figures, given whether each item was right for the product and for the baseline."""
-    if not scored or not baseline:
+    if not scored:
         raise SystemExit(f'{options.data} has no items in the part "{options.part}".')
     figures = {
         "n": len(scored),
         "score": round(sum(scored) / len(scored), 4),
-        "baseline": round(sum(baseline) / len(baseline), 4),
         "interval": wilson(sum(scored), len(scored)),
-        "baseline_n": len(baseline),
-        "baseline_interval": wilson(sum(baseline), len(baseline)),
         "part": options.part,
         "seed": options.seed,
         **more,
     }
+    if baseline:
+        right, n = sum(baseline), len(baseline)
+        figures |= {"baseline": round(right / n, 4), "baseline_n": n, "baseline_interval": wilson(right, n)}
     print(json.dumps(figures) if options.json else "\n".join(f"{name}: {value}" for name, value in figures.items()))
 
 
