@@ -214,9 +214,28 @@ async def test_loading_a_model_does_not_use_up_the_time_limit(site):
     assert run.status == "completed"
 
 
-@pytest.mark.parametrize(("answer", "status"), [("There are 4711.", "failed"), ("It failed with 503.", "completed")])
-async def test_a_figure_is_not_made_up_when_no_call_worked(site, answer, status):
+NOTE = "\n\n[Toolcrib] The last call failed, so no figure above comes from it."
+
+
+@pytest.mark.parametrize(
+    ("answer", "note"),
+    [
+        ("It failed with 503.", ""),
+        ("I could not find it. You can: 1. Check the number 2. Contact support", ""),
+        ("Não achei.\n**1)** Confira\n**2)** Ligue", ""),
+        ("There are 4711.", NOTE),
+        ("There are 1. Sorry.", NOTE),
+        ("I could not find it. We are there 24/7, and reply within 2 days.", NOTE),
+    ],
+)
+async def test_a_figure_after_a_failed_call_gets_a_note_and_fails_no_run(site, answer, note):
     run, _ = await ask(site, call("fail", why="HTTP 503"), answer)
-    assert run.status == status
-    assert run.text.startswith("I could not") == (status == "failed")
-    assert run.cause == ("no_source" if status == "failed" else None)
+    assert (run.status, run.text) == ("completed", answer + note)
+
+
+async def test_json_with_a_figure_after_a_failed_call_is_asked_for_once_more(site):
+    site.write(manifest().replace("limits:", "output_schema: {type: object}, limits:"))
+    with ScriptedModel(call("fail"), '{"count": 4711}', '{"count": 0}') as model:
+        async with site.open(model) as crib:
+            run = await crib.run("clerk", "Go.")
+    assert (run.status, run.output) == ("completed", {"count": 0})

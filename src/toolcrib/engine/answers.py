@@ -32,16 +32,16 @@ def checked_answer(text: str, validator: "Validator") -> JsonObject:
 
 def with_doubt(run: RunState, text: str) -> str:
     """The answer, with a note if a figure in it may be made up. Opening hours look no different, so nothing fails."""
-    return f"{text}\n\n{OWN_WORDS} {_NO_SOURCE}" if invents_a_figure(run, text) else text
+    return f"{text}\n\n{OWN_WORDS} {_NO_SOURCE}" if _invents_a_figure(run, text) else text
 
 
 def second_thoughts(run: RunState, text: str) -> JsonObject:
     """For a `model.replied` event whose JSON has no room for a note: `feedback` that asks for another, once."""
     asked = any(turn.feedback for turn in run.turns)
-    return {"feedback": prompt("no_source")} if not asked and invents_a_figure(run, text) else {}
+    return {"feedback": prompt("no_source")} if not asked and _invents_a_figure(run, text) else {}
 
 
-def invents_a_figure(run: RunState, text: str) -> bool:
+def _invents_a_figure(run: RunState, text: str) -> bool:
     """Whether an answer that rests on a call that never worked states a number that came from nowhere."""
     steps = [step for step in run.steps.values() if step.result]
     if not (steps and steps[-1].result and steps[-1].result.status == "error"):

@@ -9,7 +9,7 @@ from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
 from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
-from toolcrib.engine.answers import checked_answer
+from toolcrib.engine.answers import checked_answer, second_thoughts
 from toolcrib.engine.drive import Drive
 from toolcrib.engine.history import History, result_chars, tokens
 from toolcrib.engine.model_pool import Candidate, label
@@ -168,7 +168,9 @@ class Conversation:
         if not reply.text.strip():
             return data | {"text": "", "feedback": prompt("empty_reply")}
         validator = self.agent.answer_validator
-        return data | checked_answer(data["text"], validator) if validator else data
+        if not validator:
+            return data
+        return data | (second_thoughts(self.run, data["text"]) or checked_answer(data["text"], validator))
 
     def _view(self, model: Model, system: Message) -> JsonObject:
         """How the run is put to the model, where that is news."""

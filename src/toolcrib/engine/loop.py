@@ -9,7 +9,7 @@ from toolcrib.core.documents import Cause, RunStatus
 from toolcrib.core.errors import ModelError, UsageError, suggest
 from toolcrib.core.results import Result
 from toolcrib.core.values import dump
-from toolcrib.engine.answers import invents_a_figure, results_as_they_are
+from toolcrib.engine.answers import results_as_they_are, with_doubt
 from toolcrib.engine.blocking import blocked_in, markers_in
 from toolcrib.engine.conversation import Conversation
 from toolcrib.engine.drive import Drive
@@ -73,14 +73,11 @@ class AgentLoop:
             self._finish("limit", f"{text}\n\n[The answer was cut off at the model's limit (max_tokens).]".strip())
         elif turn.stop == "refusal":
             self._finish("failed", text or "The model refused to answer.", "refusal")
-        elif invents_a_figure(self.run, text):
-            why = "no call worked, so the figure in my answer had no source"
-            self._finish("failed", account(self.run, why), "no_source")
         elif self.talk.agent.answer_validator:
             data = {"status": "completed", "text": dump(turn.output), "output": turn.output}
             self.recorder.note(self.run, "run.finished", data)
         else:
-            self._finish("completed", text)
+            self._finish("completed", with_doubt(self.run, text))
 
     def _results_are_the_answer(self, turn: Turn) -> bool:
         agent = self.talk.agent

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.kinds.sql.dialects import only
-from toolcrib.core.errors import OutcomeUnknown, ToolError
+from toolcrib.core.errors import Conflict, OutcomeUnknown, ToolError
 from toolcrib.core.tools import CallContext
 
 
@@ -62,6 +62,18 @@ async def test_double_quotes_in_a_write(shop):
     with pytest.raises(ToolError, match="no such column"):
         await execute(shop, 'DELETE FROM customers WHERE "nation" != "Peru"')
     assert shop.run("SELECT id, name FROM customers WHERE id > 2") == [(3, "Li"), (4, "Al")]
+
+
+async def test_a_worker_that_has_lost_its_run_does_not_commit(shop):
+    answers = [None, Conflict("Another worker has the run.")]
+
+    async def confirm():
+        if error := answers.pop(0):
+            raise error
+
+    with pytest.raises(ToolError, match="not committed: Another worker"):
+        await execute(shop, "DELETE FROM orders", CallContext(confirm=confirm))
+    assert shop.run("SELECT count(*) FROM orders") == [(3,)]
 
 
 async def test_a_write_past_its_time_limit_is_rolled_back(shop):

@@ -8,6 +8,7 @@ from tests.kinds.sql.conftest import SHOP
 from tests.kinds.sql.dialects import only
 from toolcrib.core.errors import ToolError
 from toolcrib.core.tools import CallContext
+from toolcrib.testing import ScriptedModel, call
 
 BRAZIL = "customers c WHERE c.id = orders.customer_id AND c.country = 'Brazil'"
 ANY = "customers JOIN orders ON orders.customer_id = customers.id"
@@ -150,6 +151,16 @@ async def test_a_repeat_is_known_by_what_would_be_sent(shop):
     shop.run("DELETE FROM customers WHERE id = 3")
     assert await identity("delete  from customers\nwhere name='Li' ;") == first
     assert first not in [await identity(f"DELETE FROM customers WHERE name = '{name}'") for name in ("li", "Li ")]
+
+
+@only("sqlite")
+async def test_an_allowed_write_asks_when_it_is_sent_again_in_another_style(shop, site):
+    tools = [{"name": "shop", "kind": "sql", "url": shop.url, "writes": True, "approval": "allow"}]
+    site.write(json.dumps({"tools": tools, "agents": [{"name": "clerk", "tools": ["shop"]}]}))
+    texts = ["UPDATE orders SET total = total + 1 WHERE total < 1", "update orders set total=total+1 where total<1;"]
+    async with site.open(ScriptedModel(*(call("shop_execute", sql=sql) for sql in texts))) as crib:
+        run = await crib.run("clerk", "Add one.")
+    assert [one.status for one in run.calls] == ["ok", "pending"]
 
 
 async def test_nobody_is_asked_about_an_unknown_column_or_a_database_that_is_down(shop):

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, TypeVar
 
-from toolcrib.core.errors import ToolError
+from toolcrib.core.errors import ToolcribError, ToolError
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Setup
@@ -83,6 +83,13 @@ class Database:
         check: Callable[[int], None] = lambda count: None,
     ) -> Result:
         """`check` gets the number of changed rows before the commit, and may raise ToolError to undo them."""
+        loop = asyncio.get_running_loop()
+
+        async def confirm() -> None:
+            try:
+                await context.confirm()
+            except ToolcribError as error:
+                raise ToolError(f"It was not committed: {error}") from error
 
         def change(session: Session) -> Result:
             found = session.run(sql or statement.text, values)
@@ -90,8 +97,11 @@ class Database:
             for _ in found.rows:
                 pass
             check(count := session.changed())
+            asyncio.run_coroutine_threadsafe(confirm(), loop).result()
             return Result.ok({"rows_changed": count, **returned}, f"Changed {rows_in_words(count)}. {notice}".strip())
 
+        # Before the statement as well as before its commit, because not every table can be rolled back.
+        await confirm()
         return await self._run(statement, Job(self.address, context.timeout, write=True), change)
 
     async def export(self, statement: "Statement", filename: str, context: CallContext) -> Result:
