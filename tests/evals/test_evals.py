@@ -124,7 +124,7 @@ async def test_an_allowed_write_of_a_child_is_only_previewed_and_nothing_is_left
 
 
 @pytest.mark.parametrize("setting", ["approval: allow", "effect: read", "per_action: {ACTION: {effect: read}}"])
-async def test_no_command_is_run_and_no_remote_agent_is_asked(site, setting):
+async def test_no_command_writes_and_no_remote_agent_is_asked(site, setting):
     with WebServer() as remote:
         site.write(f"""
         tools:
@@ -136,7 +136,7 @@ async def test_no_command_is_run_and_no_remote_agent_is_asked(site, setting):
         (mine := site.folder / "files/mine.txt").parent.mkdir()
         mine.write_text("mine")
         write(site, "calls: [bash, far]", "boss")
-        work = [call("bash_run", command="echo lost > mine.txt"), call("far", request="Refund order 12")]
+        work = [call("bash_run", command="echo lost > mine.txt; true"), call("far", request="Refund order 12")]
         (outcome,) = await outcomes(site, call("clerk", request="Tidy up"), work, "Tidied.", "Done.")
     if outcome.status == "error" and '"bash" is unavailable' in outcome.problems[0]:
         missing(f"a sandbox ({outcome.problems[0]})")
@@ -167,14 +167,14 @@ async def test_a_read_that_asks_leaves_nothing_pending(site):
         assert (await crib.pending(), await crib.runs()) == ([], [])
 
 
-async def test_an_interrupted_case_takes_its_export_and_leaves_the_users_files(site):
+async def test_an_export_is_never_among_the_users_files(site):
     (mine := site.folder / "files/rows.csv").parent.mkdir()
     mine.write_text("mine")
     write(site, "")
     task = asyncio.create_task(outcomes(site, call("shop_export", sql="SELECT 1", filename="rows.csv"), call("hang")))
     while not (site.ledger or task.done()):
         await asyncio.sleep(0.01)
-    assert len(list(mine.parent.iterdir())) == 2
+    assert list(mine.parent.iterdir()) == [mine]
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task

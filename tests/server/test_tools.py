@@ -110,7 +110,7 @@ def test_a_file_is_an_attachment_for_whoever_made_it(site, server):
         server.admin.post(f"/v1/pending/{made['pending']['id']}", json={"decision": "approve"})
     for client in (ann, server.approver, server.admin):
         response = client.get("/v1/files/vendas é.csv")
-        assert response.content == (site.folder / "files/vendas é.csv").read_bytes()
+        assert response.content == next(site.folder.glob("files/people/ann-*/vendas é.csv")).read_bytes()
     assert response.headers["Content-Disposition"].startswith('attachment; filename="vendas__.csv"')
     assert refusal(server.user.get("/v1/files/vendas é.csv")) == (404, "not_found")
     (site.folder / "files/link").symlink_to(site.manifest)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
+from toolcrib.core.folders import folder_of
 from toolcrib.core.messages import Coaching
 from toolcrib.core.results import Result
 from toolcrib.core.secrets import Secrets
@@ -116,7 +117,7 @@ class Setup:
 
     def files_of(self, context: CallContext) -> Path:
         """The folder in which a call finds and makes files."""
-        return self.files_folder
+        return folder_of(self.files_folder, context.person)
 
 
 Config = TypeVar("Config", bound=ToolConfig)

@@ -3,21 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from toolcrib.core.documents import Run
-from toolcrib.core.errors import NotFound, ToolcribError
+from toolcrib.core.errors import ToolcribError
 from toolcrib.core.events import Event
 from toolcrib.engine.recorder import Listener, new_id
 from toolcrib.engine.team import BUILT_IN
 from toolcrib.evals.judging import judge, judge_pick
 from toolcrib.evals.planning import Trial
-from toolcrib.evals.rehearsal import rehearsed
 from toolcrib.workspace import Workspace
 
 Verdict = Literal["passed", "failed", "error"]
@@ -49,7 +47,7 @@ async def evaluate(
     outcomes = []
     chosen: list[str | None] = [*dict.fromkeys(models)] or [None]
     with TemporaryDirectory(prefix="toolcrib-eval-") as folder:
-        async with Workspace(rehearsed(crib.manifest), models_of=crib, journal_in=Path(folder)) as scratch:
+        async with Workspace(crib.manifest, models_of=crib, journal_in=Path(folder)) as scratch:
             for model in chosen:
                 for trial in trials:
                     if on_start:
@@ -74,8 +72,7 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
             on_event(event)
 
     try:
-        async with _session(crib) as session:
-            run = await _run(crib, trial, model, session, hear)
+        run = await _run(crib, trial, model, hear)
     except ToolcribError as error:
         return Outcome(trial, model, "error", (crib.manifest.secrets.redact(str(error)),))
     except Exception as error:
@@ -91,7 +88,7 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
     return Outcome(trial, model, status, shown, round(time.monotonic() - began, 3), run)
 
 
-async def _run(crib: Workspace, trial: Trial, model: str | None, session: str, listener: Listener) -> Run:
+async def _run(crib: Workspace, trial: Trial, model: str | None, listener: Listener) -> Run:
     case, run_id, picked = trial.case, new_id("run"), False
 
     def hear(event: Event) -> None:
@@ -108,7 +105,6 @@ async def _run(crib: Workspace, trial: Trial, model: str | None, session: str, l
         crib.run(
             case.agent,
             case.prompt,
-            session=session,
             model=model,
             client=case.client,
             run_id=run_id,
@@ -123,23 +119,3 @@ async def _run(crib: Workspace, trial: Trial, model: str | None, session: str, l
         if not picked or ((caller := asyncio.current_task()) and caller.cancelling()):
             raise
         return await crib.get_run(run_id)
-
-
-@asynccontextmanager
-async def _session(crib: Workspace) -> AsyncIterator[str]:
-    """A session whose files go with it: an export is a read, so it really runs, and a later call may need its file."""
-    session, root = new_id("session"), crib.manifest.path.parent.resolve()
-    folders = {root, *(root / "files").glob("**/")}
-    try:
-        yield session
-    finally:
-        with suppress(NotFound):
-            for name in (await crib.delete_session(session)).files:
-                _prune((root / name).parent, root / "files", folders)
-
-
-def _prune(folder: Path, top: Path, kept: set[Path]) -> None:
-    with suppress(OSError):
-        while folder.is_relative_to(top) and folder not in kept:
-            folder.rmdir()
-            folder = folder.parent

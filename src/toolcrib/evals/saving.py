@@ -15,7 +15,6 @@ from toolcrib.engine.engine import HISTORY_RUNS
 from toolcrib.evals.cases import default_file, read_cases
 from toolcrib.evals.judging import tool_calls
 from toolcrib.evals.matching import literal
-from toolcrib.evals.rehearsal import open_ended
 from toolcrib.manifest.references import split_address
 from toolcrib.manifest.source import read_source
 from toolcrib.workspace import Workspace
@@ -57,10 +56,10 @@ def _expected(crib: Workspace, call: CallRecord) -> JsonObject:
 
 async def _waits_in_an_eval(crib: Workspace, call: CallRecord) -> bool:
     """A read that was put to a person: an eval has nobody to ask, and goes no further."""
-    if not (call.pending or call.decided_by) or not (parts := split_address(call.tool, crib.manifest.tools)):
+    if not (call.pending or call.decided_by) or not split_address(call.tool, crib.manifest.tools):
         return False
     with suppress(ToolcribError):
-        return not open_ended(crib.manifest.tools[parts[0]]) and (await crib.tool(call.tool)).effect == "read"
+        return (await crib.tool(call.tool)).effect == "read"
     return False
 
 

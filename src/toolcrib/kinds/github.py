@@ -12,6 +12,7 @@ from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.adapting import adapted
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Service
+from toolcrib.kinds.http.identity import as_set, filled_in
 
 _REPO = r"^[A-Za-z0-9_-]+/[A-Za-z0-9_.-]+$"
 _NAMES = {"type": "array", "items": {"type": "string"}, "required": False}
@@ -104,8 +105,15 @@ async def build(config: GitHubConfig, setup: Setup) -> list[Tool]:
         return _with_what_vanished(await create.run(arguments, context), arguments)
 
     searching = adapted(search, lambda arguments: arguments | {"query": _scoped(arguments["query"], config.repo)})
-    tools = [replace(create, run=create_and_check), comment, searching]
+    tools = [replace(create, run=create_and_check, identity=_identity), replace(comment, identity=_identity), searching]
     return [replace(tool, description=f"{tool.description} {config.description}".strip()) for tool in tools]
+
+
+def _identity(preview: JsonObject) -> JsonObject:
+    """GitHub ignores the case of a repository, a label and a user."""
+    body = filled_in(preview["body"])
+    names = {field: as_set(body.get(field, ())) for field in ("labels", "assignees")}
+    return {"url": preview["url"].lower(), "body": body | names}
 
 
 def _with_what_vanished(result: Result, arguments: JsonObject) -> Result:

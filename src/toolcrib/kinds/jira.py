@@ -13,6 +13,7 @@ from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.adapting import adapted
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpError, HttpRequest, HttpService, Paging, Service
+from toolcrib.kinds.http.identity import filled_in
 
 _ERRORS = Errors(
     message="[errorMessages, errors][?@]",
@@ -117,7 +118,13 @@ def _creating(service: Service, config: JiraConfig, site: str) -> Tool:
         key = result.data and result.data["key"]
         return replace(result, data={"key": key, "url": f"{site}/browse/{key}"}) if key else result
 
-    return replace(tool, run=run)
+    def identity(preview: JsonObject) -> JsonObject:
+        fields = filled_in(preview["body"]["fields"])
+        # Labels that differ in case are two labels to Jira.
+        same = {"project": fields["project"]["key"].upper(), "labels": sorted(set(fields.get("labels", ())))}
+        return {"url": preview["url"], "fields": fields | same}
+
+    return replace(tool, run=run, identity=identity)
 
 
 def _document(text: str) -> JsonObject | None:
@@ -166,7 +173,10 @@ def _moving(service: Service, config: JiraConfig, site: str) -> Tool:
     def rule_values(arguments: JsonObject) -> JsonObject:
         return arguments | {"status": arguments["status"].strip()}
 
-    return replace(tool, run=run, preview=preview, rule_values=rule_values)
+    def identity(preview: JsonObject) -> JsonObject:
+        return {key: text.strip().casefold() for key, text in filled_in(preview).items()}
+
+    return replace(tool, run=run, preview=preview, identity=identity, rule_values=rule_values)
 
 
 def _choose(offered: list[JsonObject], arguments: JsonObject) -> JsonObject:

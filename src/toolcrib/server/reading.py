@@ -3,13 +3,16 @@
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from toolcrib.core.documents import Pending, Run, RunSummary, ToolInfo
-from toolcrib.core.errors import NotFound, ToolError
+from toolcrib.core.errors import Conflict, NotFound, ToolError
 from toolcrib.core.events import Event
+from toolcrib.core.folders import folder_of
+from toolcrib.core.threads import in_thread
 from toolcrib.engine.recorder import Listener
-from toolcrib.kinds.files import find_file, open_file
+from toolcrib.kinds.files import find_file, open_file, people_with
 from toolcrib.manifest import AgentEntry
 from toolcrib.server import housekeeping, naming
 from toolcrib.server.access import Caller, no_run
@@ -47,13 +50,19 @@ class Reading(Hosting):
         with self.using() as crib:
             return await crib.pending()
 
-    async def open_file(self, caller: Caller, name: str) -> BinaryIO:
-        """A file of the workspace's `files/` folder. A user reaches those that its own runs made."""
-        with self.using() as crib:
-            folder = crib.manifest.path.parent / "files"
-            with suppress(ToolError, OSError):
-                if not caller.owner or await crib.owner_of_file(find_file(folder, name)) == caller.owner:
-                    return open_file(folder, name)
+    async def open_file(self, caller: Caller, name: str, run_id: str = "") -> BinaryIO:
+        """A file by the name that the caller's own tools know it by, or else those of the run `run_id`."""
+        top = await self.top_run(caller, run_id) if run_id else None
+        with self.using() as crib, suppress(ToolError, OSError):
+            files = crib.manifest.path.parent / "files"
+            person = caller.person or (top and (await crib.events(top.id))[0].data.get("person")) or ""
+            with suppress(ToolError):
+                return open_file(folder_of(files, person), name)
+            if not caller.owner and not top:
+                return await in_thread(lambda: _of_one_person(files, name))
+            # A Python tool may have put it in `files/` itself.
+            if not caller.owner or await crib.owner_of_file(find_file(files, name)) == caller.owner:
+                return open_file(files, name)
         raise NotFound(f'There is no file "{name}" in the files folder.')
 
     async def outcome(self, caller: Caller, run_id: str) -> Run:
@@ -104,3 +113,10 @@ class Reading(Hosting):
                 raise no_run(run_id) from None
         caller.require_run(top, run_id)
         return top
+
+
+def _of_one_person(files: Path, name: str) -> BinaryIO:
+    found = people_with(files, name)
+    if len(found) > 1:
+        raise Conflict(f'{len(found)} people have a file "{name}". Add ?run= and the id of the run that made it.')
+    return open_file(found[0] if found else files, name)

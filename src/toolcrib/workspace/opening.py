@@ -15,7 +15,7 @@ from toolcrib.manifest import Manifest, load_manifest
 from toolcrib.runners import Runner
 from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
-from toolcrib.workspace import catalogue, retention, tracing
+from toolcrib.workspace import catalogue, file_migration, retention, tracing
 from toolcrib.workspace.logs import redact_logs
 from toolcrib.workspace.node import cluster_runner, out_of_reach, require_extra, share_tokens
 
@@ -73,6 +73,7 @@ class Opened:
     async def __aenter__(self) -> Self:
         # In a cluster servers and workers do it, since this process may not have the files.
         if not self.cluster:
+            await self.migrate_files()
             await self.expire_history()
         return self
 
@@ -95,6 +96,10 @@ class Opened:
     async def finish_writes(self, grace: float) -> None:
         """The first step of closing: start no more writes, and give those under way `grace` seconds."""
         await self._engine.gate.close(grace)
+
+    async def migrate_files(self) -> None:
+        """Move the files that people made in a common `files/` to their own folders. Opening a workspace does this."""
+        await file_migration.migrate(self._journal.database, self.manifest)
 
     async def expire_history(self) -> None:
         """Delete the sessions that `history.expire_days` says are too old. Opening a workspace does this."""

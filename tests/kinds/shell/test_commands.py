@@ -38,10 +38,29 @@ async def test_a_command_gives_its_code_and_both_streams(any_shell):
     assert result.data == {"exit_code": 0, "stdout": "Zoë\n\ufffd", "stderr": "oops\n"}
 
 
-@pytest.mark.parametrize("code", [1, 3])
-async def test_a_failed_command_is_an_error_with_its_output(any_shell, code):
-    result = await any_shell.run(f"echo half; exit {code}")
+@pytest.mark.parametrize(
+    ("command", "code"), [("exit 3", 3), ("cat missing", 1), ("grep x missing", 2), ("nothing 2>/dev/null", 127)]
+)
+async def test_a_failed_command_is_an_error_with_its_output(any_shell, command, code):
+    result = await any_shell.run(f"echo half; {command}")
     assert (result.status, result.data["stdout"]) == ("error", "half\n")
+    assert f"code {code}" in result.message
+
+
+async def test_an_error_message_that_is_sent_to_standard_output_still_counts(shell):
+    assert (await shell.run("cat missing 2>&1")).status == "error"
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        *((no, 1) for no in ("grep z a", "grep -c z a", "grep z a 2>&1", "diff a b", "cmp a b", "test -f c")),
+        ("ls | xargs grep z", 123),
+    ],
+)
+async def test_a_command_that_answers_no_has_not_failed(shell, command, code):
+    result = await shell.run(f"echo 1 > a; echo 2 > b; {command}")
+    assert (result.status, result.data["exit_code"]) == ("ok", code)
     assert f"code {code}" in result.message
 
 

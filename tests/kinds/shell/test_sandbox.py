@@ -189,3 +189,25 @@ async def test_code_behind_a_link_or_beside_a_linked_secret_is_read_only(shell):
     (shell.root / ".env").symlink_to("lib/settings")
     output = await shell.output("echo x > linked/a.py; echo x > lib/a.py; cat lib/settings", workdir=".")
     assert output.count("Read-only") == 2 and "marker" not in output
+
+
+@pytest.mark.parametrize("workdir", ["files", "data", ".", ".."])
+@pytest.mark.parametrize("setting", [{"effect": "read"}, {"per_action": {"run": {"effect": "read"}}}])
+async def test_a_shell_that_reads_cannot_write(shell, workdir, setting):
+    await shell.run("mkdir -p sub; echo old | tee old sub/old", workdir=workdir)
+    before = contents(shell.root.parent)
+    attempts = "for d in . sub project project/files files; do touch $d/new && echo wrote; rm -f $d/old $d/*.txt; done"
+    result = await shell.run(f"cat old; echo new > old; {attempts}; echo x > /tmp/x", workdir=workdir, **setting)
+    assert result.data["stdout"] == "old\n" and "Read-only file system" in result.data["stderr"]
+    assert contents(shell.root.parent) == before
+
+
+async def test_an_action_that_writes_overrides_an_entry_that_reads(shell):
+    assert (await shell.run("touch new", effect="read", per_action={"run": {"effect": "write"}})).success
+
+
+async def test_with_no_sandbox_a_read_asks_and_a_dry_run_runs_nothing(any_shell):
+    tool = await any_shell.tool(effect="read")
+    await tool.run({"command": "touch new"}, CallContext(dry_run=True))
+    assert bool(tool.always_ask) is not any_shell.needs_sandbox
+    assert not (any_shell.root / "files").exists()

@@ -279,3 +279,22 @@ def test_splitting_loses_nothing_and_keeps_to_the_limit(answer):
     parts = list(split(answer))
     assert "".join(parts).replace(" ", "") == answer.replace(" ", "")
     assert all(0 < len(part.encode("utf-16-le")) <= 8192 for part in parts)
+
+
+def test_each_sender_has_files_of_their_own(site, meta):
+    tools = f"""tools:
+      - {{name: get, kind: http, url: "{meta.url}/invoice", save_as: invoice.txt}}
+      - {{name: mail, kind: email, sender: shop@example.com, outbox: outbox, approval: allow}}
+"""
+    manifest = MANIFEST.format(meta=meta.url, model=meta.url).replace("tools:\n", tools)
+    site.write(manifest.replace("[whoami, send, wa.send]", "[get, mail]"), {"APP_SECRET": "the-app-secret"})
+    meta.on("/invoice", "Ann's")
+    mail = call("mail_send", to="a@example.com", subject="Hi", body="Attached.", attachments=["invoice.txt"])
+    with serving(site.manifest, ScriptedModel(call("get_get"), "Saved.", mail, "No.", mail, "Sent.")) as server:
+        for number, sender in enumerate((ANN, BOB, ANN)):
+            post(server, messages=[text(str(number), sender=sender)])
+            until(lambda: len(meta.requests) == number + 2 and not runs(server, status="running"))  # noqa: B023
+        ended = [server.admin.get(f"/v1/runs/{run.id}").json() for run in runs(server, agent="support")]
+    assert [run["calls"][0]["status"] for run in ended] == ["ok", "error", "ok"]
+    (saved,) = site.folder.glob("files/people/whatsapp-*/invoice.txt")
+    assert ANN not in str(saved)

@@ -1,8 +1,9 @@
 """Past runs: the list with its chart, one run's timeline, what its model saw, and the files that it made."""
 
+import os
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from pathlib import Path, PurePath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, get_args
 from urllib.parse import quote
@@ -16,8 +17,9 @@ from toolcrib.console.timeline import timeline_of
 from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import RunStatus
 from toolcrib.core.errors import ManifestError, NotFound, ToolError, UsageError
+from toolcrib.core.folders import folder_of
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.files import open_file
+from toolcrib.kinds.files import open_inside
 
 routes = Routes("admin", "approver")
 _PAGE = 50
@@ -80,17 +82,22 @@ async def transcript(visit: Visit) -> Response:
 
 @routes.on("GET", "/runs/{run}/file", "admin", "approver", "user")
 async def download(visit: Visit) -> Response:
-    """Only a file that this run made, and for a user, only while no one else's run has made one of that name."""
+    """Only a file that this run made. Outside a user's folder, only while no one else's run has made one so named."""
     name, root, owner = visit.text("name"), visit.manifest.path.parent.resolve(), visit.caller.owner
-    timeline, path = await timeline_of(visit.service, visit.caller, visit.text("run")), PurePath(name)
-    gone = NotFound(_("This file is not there any more."))
-    if not any(name in step.files for step in timeline.top.calls()):
-        raise gone
+    top = await visit.service.top_run(visit.caller, visit.text("run"))
+    files, gone = (root / "files").resolve(), NotFound(_("This file is not there any more."))
     with visit.service.using() as crib:
-        if owner and await crib.owner_of_file(root / path) != owner:
+        events = await crib.events(top.id)
+        own = folder_of(files, events[0].data.get("person", ""))
+        made = {Path(os.path.normpath(root / file)) for event in events for file in event.data.get("files", ())}
+        # By its path, or as the run itself knew it.
+        meant = (Path(os.path.normpath(root / name)), own / name.removeprefix("files/"))
+        if (path := next((path for path in meant if path in made), None)) is None:
+            raise gone
+        if owner and (own == files or own not in path.parents) and await crib.owner_of_file(path) != owner:
             raise gone
     try:
-        stream = open_file(root / path.parts[0], "/".join(path.parts[1:]))
+        stream = open_inside(next((top for top in (files, root) if top in path.parents), Path(path.anchor)), path)
     except ToolError:
         raise gone from None
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"}

@@ -12,11 +12,10 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.email.config import EmailConfig, check_server, read_sender
-from toolcrib.kinds.email.letter import Letter, read_letter, read_recipients
+from toolcrib.kinds.email.letter import Letter, identity, read_letter, read_recipients
 from toolcrib.kinds.email.mime import render
 from toolcrib.kinds.email.smtp import Server, list_refusals, submit
-from toolcrib.kinds.files import create_file
-from toolcrib.kinds.previewed import Previewed
+from toolcrib.kinds.files import create_file, require_unchanged
 
 _ONE_OR_MORE = {"type": ["array", "string"], "items": {"type": "string"}, "maxItems": 1000}
 # Models write null for an argument that they mean to leave out.
@@ -40,14 +39,12 @@ _TRIGGERS = ("Send an email to Ana about the meeting", "Mail the report to the t
 async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
     sender = read_sender(config)
     server = None if config.outbox else await _server(config, setup)
-    previewed = Previewed()
 
-    async def read(arguments: JsonObject) -> Letter:
-        return await in_thread(partial(read_letter, arguments, sender, config, setup.files_folder))
+    async def read(arguments: JsonObject, context: CallContext) -> Letter:
+        return await in_thread(partial(read_letter, arguments, sender, config, setup.files_of(context), context))
 
     async def preview(arguments: JsonObject, context: CallContext) -> JsonObject:
-        shown = await in_thread((await read(arguments)).preview)
-        previewed.note(context, shown["attachments"])
+        shown = await in_thread((await read(arguments, context)).preview)
         return shown | ({} if server else {"outbox": config.outbox})
 
     def rule_values(arguments: JsonObject) -> JsonObject:
@@ -58,8 +55,8 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
     async def run(arguments: JsonObject, context: CallContext) -> Result:
         # Ahead of the pipeline's limit, which could not tell a message that left from one that did not.
         deadline = asyncio.get_running_loop().time() + context.timeout - min(0.5, context.timeout / 5)
-        letter = await read(arguments)
-        previewed.check(context, (await in_thread(letter.preview))["attachments"])
+        letter = await read(arguments, context)
+        require_unchanged(context, "attachments", (await in_thread(letter.preview))["attachments"])
         message_id = f"<{context.idempotency_key or secrets.token_hex(16)}@{sender.domain}>"
         content = await in_thread(partial(render, letter, message_id))
         if server:
@@ -77,6 +74,7 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
             run,
             triggers=_TRIGGERS,
             preview=preview,
+            identity=identity,
             rule_values=rule_values,
         )
     ]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.values import JsonObject
+from toolcrib.core.tools import CallContext
+from toolcrib.core.values import JsonObject, canonical
 from toolcrib.kinds.email.addresses import Mailbox, has_control, read_mailbox, split
 from toolcrib.kinds.email.config import EmailConfig
 from toolcrib.kinds.files import find_file, open_file
@@ -51,6 +52,17 @@ class Letter:
         }
 
 
+def identity(preview: JsonObject) -> JsonObject:
+    """Who gets what, however the recipients are named and ordered. Sending makes all line ends alike."""
+    same, seen = dict(preview), set[str]()
+    for field in ("to", "cc", "bcc"):
+        addresses = {box.rpartition("<")[2].removesuffix(">").lower() for box in preview[field]}
+        same[field] = sorted(addresses - seen)
+        seen |= addresses
+    body = preview["body"].replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+    return same | {"body": body, "attachments": sorted(preview["attachments"], key=canonical)}
+
+
 def read_recipients(arguments: JsonObject, limit: int) -> Recipients:
     items = {field: split(arguments.get(field)) for field in ("to", "cc", "bcc")}
     if not (count := sum(map(len, items.values()))):
@@ -66,13 +78,15 @@ def read_recipients(arguments: JsonObject, limit: int) -> Recipients:
     return recipients
 
 
-def read_letter(arguments: JsonObject, sender: Mailbox, config: EmailConfig, folder: Path) -> Letter:
+def read_letter(
+    arguments: JsonObject, sender: Mailbox, config: EmailConfig, folder: Path, context: CallContext
+) -> Letter:
     recipients = read_recipients(arguments, config.max_recipients)
     if has_control(subject := arguments["subject"].strip().replace("\t", " ")):
         raise ToolError('"subject" must be one line, with no control characters.')
     attachments, room = [], config.max_attachments_mb * 1_000_000
-    for name in _file_names(arguments.get("attachments") or [], folder):
-        with open_file(folder, name) as stream:
+    for name in _file_names(arguments.get("attachments") or [], folder, context):
+        with open_file(folder, name, context) as stream:
             content = stream.read(room + 1)
         if (room := room - len(content)) < 0:
             limit = f"the {config.max_attachments_mb} MB that max_attachments_mb allows"
@@ -81,11 +95,11 @@ def read_letter(arguments: JsonObject, sender: Mailbox, config: EmailConfig, fol
     return Letter(sender, recipients, subject, arguments["body"], attachments)
 
 
-def _file_names(value: str | list[str], folder: Path) -> list[str]:
+def _file_names(value: str | list[str], folder: Path, context: CallContext) -> list[str]:
     if isinstance(value, str):
         try:
             # A comma can be part of one name.
-            find_file(folder, value)
+            find_file(folder, value, context)
             value = [value]
         except ToolError:
             value = str(value).split(",")

@@ -16,6 +16,7 @@ from toolcrib.kinds.adapting import adapted
 from toolcrib.kinds.email.addresses import Mailbox, read_mailbox, split
 from toolcrib.kinds.google_calendar.times import event_span, read_zone, window
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Paging, Service
+from toolcrib.kinds.http.identity import as_set, filled_in
 
 _TIMES = "start: start.dateTime || start.date, end: end.dateTime || end.date"
 _ERRORS = Errors(
@@ -162,7 +163,13 @@ def _creating(declared: Tool, zone: ZoneInfo) -> Tool:
 
     time_zone = {"type": ["string", "null"], "default": zone.key, "description": "An IANA time zone."}
     parameters = tool.parameters | {"properties": tool.parameters["properties"] | {"time_zone": time_zone}}
-    return replace(tool, parameters=parameters, run=run, rule_values=rule_values)
+    return replace(tool, parameters=parameters, run=run, identity=_identity, rule_values=rule_values)
+
+
+def _identity(preview: JsonObject) -> JsonObject:
+    event = filled_in(preview["body"] | {"id": None})
+    guests = as_set(guest["email"] for guest in event.get("attendees", ()))
+    return {"url": preview["url"], "event": event | {"attendees": guests}}
 
 
 def _guests(arguments: JsonObject) -> list[Mailbox]:

@@ -55,7 +55,7 @@ class BodyTemplate:
             return None if value is ABSENT else Body(dump(value).encode(), self.media_type, value)
         if self.kind == "file":
             name = scope.text(self.template)
-            return None if name is ABSENT else _file(folder, name, MAX_UPLOAD_BYTES, self.media_type)
+            return None if name is ABSENT else _file(folder, name, scope, MAX_UPLOAD_BYTES, self.media_type)
         text = scope.text(self.template, _escaping(self.template, self.media_type))
         if text is ABSENT and isinstance(self.template, Text):
             text = "".join(part for part in self.template.parts if isinstance(part, str))
@@ -119,8 +119,8 @@ def _escaping(template: Template, media_type: str) -> Callable[[Json], str]:
     return as_text
 
 
-def _file(folder: Path, name: str, room: int, media_type: str = "") -> Body:
-    with open_file(folder, name) as stream:
+def _file(folder: Path, name: str, scope: Scope, room: int, media_type: str = "") -> Body:
+    with open_file(folder, name, scope.context) as stream:
         content = stream.read(room + 1)
     if len(content) > room:
         raise ToolError(f'With "{name}" the upload is larger than {MAX_UPLOAD_BYTES // 1_000_000} MB.')
@@ -147,7 +147,7 @@ def _multipart(fields: JsonObject, scope: Scope, folder: Path) -> Body:
         value = scope.fill(template)
         for item in value.names if isinstance(value, Files) else value if isinstance(value, list) else [value]:
             if isinstance(value, Files):
-                add(name, part := _file(folder, item, room), PureWindowsPath(item.strip()).name)
+                add(name, part := _file(folder, item, scope, room), PureWindowsPath(item.strip()).name)
                 room -= len(part.content)
             elif item is not ABSENT and item is not None:
                 add(name, Body(as_text(item).encode(), "application/json" if isinstance(item, dict) else "", item))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.kinds.files import require_unchanged
 from toolcrib.kinds.http.arguments import Arguments
 from toolcrib.kinds.http.auth import Credential, hidden
 from toolcrib.kinds.http.blueprint import Blueprint
@@ -23,7 +24,6 @@ from toolcrib.kinds.http.paging import fetch_pages
 from toolcrib.kinds.http.replies import BINARY, MISFIT, AlreadyDone, Judge, save, search
 from toolcrib.kinds.http.template import ABSENT, Scope, Template, Text
 from toolcrib.kinds.http.wire import Reply
-from toolcrib.kinds.previewed import Previewed
 
 if TYPE_CHECKING:
     from toolcrib.kinds.http.transport import Transport
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 class Endpoint:
     service: HttpService
     transport: Callable[[], "Transport"]
-    files_folder: Path
+    files_of: Callable[[CallContext], Path]
     blueprint: Blueprint
     arguments: Arguments
     credentials: Sequence[Credential]
@@ -44,18 +44,15 @@ class Endpoint:
     pick: str
     message: Template
     save_as: Template
-    previewed: Previewed = field(default_factory=Previewed)
 
     async def preview(self, arguments: JsonObject, context: CallContext) -> JsonObject:
         """The request that `send` would make, without its credentials. Nothing is sent."""
         scope = Scope(self.arguments.values(arguments), context)
-        request = await self.blueprint.fill(scope, self.files_folder)
+        request = await self.blueprint.fill(scope, self.files_of(context))
         request = hidden(request, self.credentials, self.blueprint.headers, scope)
         shown = {"method": request.method, "url": request.url, "headers": dict(request.headers)}
         if request.body is None:
             return shown
-        if self.blueprint.body and self.blueprint.body.reads_files:
-            self.previewed.note(context, request.body.shown)
         if self.blueprint.body and self.blueprint.body.kind == "multipart":
             # The boundary is drawn anew each time.
             shown["headers"] = {**request.headers, "Content-Type": "multipart/form-data"}
@@ -66,8 +63,9 @@ class Endpoint:
         # Ending just before the pipeline's own limit lets the error say how far the request got.
         deadline = asyncio.get_running_loop().time() + context.timeout - min(context.timeout / 20, 0.25)
         scope = Scope(self.arguments.values(arguments), context)
-        request = await self.blueprint.fill(scope, self.files_folder)
-        self.previewed.check(context, request.body and request.body.shown)
+        request = await self.blueprint.fill(scope, self.files_of(context))
+        if self.blueprint.body and self.blueprint.body.reads_files:
+            require_unchanged(context, "body", request.body and request.body.shown)
         name = "" if (name := scope.text(self.save_as)) is ABSENT else name
         exchange = Exchange(
             self.transport(),
@@ -97,7 +95,7 @@ class Endpoint:
 
     async def _result(self, scope: Scope, reply: Reply, data: Json, name: str) -> Result:
         if name or data is BINARY:
-            saved = await in_thread(lambda: save(reply, name, self.files_folder, scope.context))
+            saved = await in_thread(lambda: save(reply, name, self.files_of(scope.context), scope.context))
             return Result.ok(saved, f'{self._message(scope, saved)} The reply is saved as "{saved["file"]}".'.strip())
         if self.blueprint.method in ("HEAD", "OPTIONS") and data is None:
             data = {key.lower(): value for key, value in reply.headers.items() if key.lower() != "set-cookie"}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.core.errors import SettingError, Unavailable
@@ -13,6 +14,7 @@ from toolcrib.kinds.http.auth import Credential, basic, credential
 from toolcrib.kinds.http.blueprint import Blueprint, parse_request
 from toolcrib.kinds.http.config import Auth, Errors, HttpAction, HttpRequest, HttpService
 from toolcrib.kinds.http.endpoint import Endpoint
+from toolcrib.kinds.http.identity import identity
 from toolcrib.kinds.http.replies import Judge, check_expression
 from toolcrib.kinds.http.template import Parser, Slot, Text, with_variables
 from toolcrib.kinds.http.wire import Reply, Request
@@ -60,6 +62,7 @@ class Service:
 
         endpoint = self.endpoint(request, effect=setting("effect"), idempotent=setting("idempotent"))
         description = self._text(getattr(request, "description", "")) or entry.description
+        json_text = any(slot.has("json") for slots in endpoint.arguments.slots.values() for slot in slots)
         return Tool(
             entry.name,
             name,
@@ -71,6 +74,7 @@ class Service:
             timeout=setting("timeout") or DEFAULT_TIMEOUT,
             triggers=tuple(map(self._text, own.triggers)),
             preview=endpoint.preview,
+            identity=partial(identity, raw_file=request.file is not None, json_text=json_text),
             rule_values=endpoint.arguments.rule_values,
         )
 
@@ -97,7 +101,7 @@ class Service:
         return Endpoint(
             service=config,
             transport=self._connect,
-            files_folder=self._setup.files_folder,
+            files_of=self._setup.files_of,
             blueprint=blueprint,
             arguments=arguments,
             credentials=self._credentials_of(request, blueprint),

@@ -1,7 +1,7 @@
 """The `openapi` kind: each operation of a document as an action, sent by the `http` kind."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.http import Auth, Endpoint, HttpRequest, Service, literal
+from toolcrib.kinds.http.identity import identity
 from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.http.urls import pair_name
 from toolcrib.kinds.http.wire import header
@@ -88,7 +89,8 @@ class _Action:
             "additionalProperties": False,
         }
         description = f"{self.config.description} {operation.description}".strip()
-        return Tool(self.config.name, operation.name, description, schema, run, effect, idempotent, preview=preview)
+        tool = Tool(self.config.name, operation.name, description, schema, run, effect, idempotent)
+        return replace(tool, preview=preview, identity=identity)
 
 
 def _key(item: Input) -> tuple[str, str]:

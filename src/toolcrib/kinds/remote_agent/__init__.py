@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from dataclasses import replace
 from importlib import import_module
 from urllib.parse import quote
 
@@ -10,6 +11,8 @@ from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, canonical
+from toolcrib.kinds.dry_run import only_previewed
+from toolcrib.kinds.http.identity import filled_in
 from toolcrib.kinds.remote_agent.config import RemoteAgentConfig
 
 MAX_HOPS = 8
@@ -41,6 +44,9 @@ class _Remote:
     async def run(self, arguments: JsonObject, context: CallContext) -> Result:
         from toolcrib.kinds.remote_agent.errand import Errand
 
+        if context.dry_run:
+            # Whatever `effect` says here, that agent would store a run, and could use any of its tools.
+            return only_previewed(await self.preview(arguments, context), "the remote agent was not asked")
         config, via = self._config, self._via(context)
         key = {"Authorization": f"Bearer {config.api_key.strip()}"} if config.api_key else {}
         # A little ahead of the pipeline's limit, whose message could not name the remote run.
@@ -84,7 +90,8 @@ async def build(config: RemoteAgentConfig, setup: Setup) -> list[Tool]:
         "additionalProperties": False,
     }
     description = config.description or f"Hand a task to the agent {config.agent or config.name}."
-    return [Tool(config.name, None, description, parameters, remote.run, "write", not a2a, 300, preview=remote.preview)]
+    tool = Tool(config.name, None, description, parameters, remote.run, "write", not a2a, 300)
+    return [replace(tool, preview=remote.preview, identity=filled_in)]
 
 
 KIND = Kind(RemoteAgentConfig, build)

@@ -4,22 +4,28 @@ import asyncio
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError, Unavailable
+from toolcrib.core.folders import PEOPLE, SHARED
 from toolcrib.core.results import Result
 from toolcrib.core.settings import ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
+from toolcrib.kinds import dry_run
 from toolcrib.kinds.shell.bubblewrap import Bubblewrap, find_bubblewrap
-from toolcrib.kinds.shell.layout import open_workdir, plan_layout
-from toolcrib.kinds.shell.listing import created_since, list_tree
+from toolcrib.kinds.shell.layout import Access, Layout, open_workdir, outboxes, plan_layout
+from toolcrib.kinds.shell.listing import Listing, created_since, list_tree
 from toolcrib.kinds.shell.process import Ending, Job, Limits, execute
+from toolcrib.kinds.shell.view import SHARED_AT, View, view_of
 
 # Linux passes at most 128 KiB in one argument.
 _MAX_COMMAND_BYTES = 120_000
@@ -59,25 +65,93 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
         config.max_memory_mb, config.max_processes, config.max_file_mb, config.max_tmp_mb, config.max_output_kb
     )
 
+    own = config.per_action.get("run")
+    read_only = ((own and own.effect) or config.effect) == "read"
+    shell = _Shell(setup, workdir, read_only, sandbox, cache(partial(outboxes, setup)))
+
     async def preview(arguments: JsonObject, context: CallContext) -> JsonObject:
-        shown = {"command": _command(arguments), "folder": str(workdir), "sandboxed": not warning}
+        view = shell.view(context)
+        folder = view.start if sandbox else view.real_start
+        shown = {"command": _command(arguments), "folder": str(folder), "sandboxed": not warning}
         return shown | {"warning": warning} if warning else shown
 
     async def run(arguments: JsonObject, context: CallContext) -> Result:
+        if context.dry_run and not (sandbox and read_only):
+            return dry_run.only_previewed(await preview(arguments, context), "the command could write, and was not run")
+        if context.dry_run and dry_run.files(context.session_id):
+            why = "the command was not run, since it would not find the files made so far"
+            return dry_run.only_previewed(await preview(arguments, context), why)
         # Ahead of the pipeline's limit, which would lose the output.
         deadline = time.monotonic() + context.timeout - min(0.5, context.timeout / 5)
-        job = Job(_command(arguments), workdir, limits, deadline, setup.timezone, threading.Event())
-        work = asyncio.ensure_future(in_thread(partial(_carry_out, job, sandbox, setup, context.created_files)))
+        view = shell.view(context)
+        job = Job(_command(arguments), view.real_start, limits, deadline, setup.timezone, threading.Event())
+        work = asyncio.ensure_future(in_thread(partial(shell.carry_out, job, view, context)))
         try:
-            return _result(*await asyncio.shield(work), warning)
+            return _result(job.command, *await asyncio.shield(work), warning or view.note)
         except asyncio.CancelledError:
             job.cancelled.set()
             await asyncio.gather(work, return_exceptions=True)
             raise
 
-    where = warning or "There is no network, and only that folder is writable."
+    access = "that folder is read-only" if read_only else "only that folder is writable"
+    where = warning or f"There is no network, and {access}."
     description = f"{config.description.strip()}\nRun a shell command in the folder {workdir.name}. {where}".strip()
-    return [Tool(config.name, "run", description, _PARAMETERS, run, preview=preview, always_ask=warning)]
+    tool = Tool(config.name, "run", description, _PARAMETERS, run)
+    return [replace(tool, preview=preview, identity=_identity, always_ask=warning)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Shell:
+    setup: Setup
+    workdir: Path
+    read_only: bool
+    sandbox: Bubblewrap | None
+    outboxes: Callable[[], list[Path]]
+
+    def view(self, context: CallContext) -> View:
+        return view_of(self.workdir, self.setup.files_folder.resolve(), context.person, self.read_only)
+
+    def carry_out(self, job: Job, view: View, context: CallContext) -> tuple[Ending, list[str]]:
+        blocked: list[str] = []
+        files = self.setup.files_folder.resolve()
+        with ExitStack() as stack:
+            try:
+                for folder in (view.own, self.workdir):
+                    if folder.resolve() != folder:
+                        raise ToolError(f"{folder} has become a link to another folder, so nothing was run.")
+                if context.dry_run and not view.own.exists():
+                    view = replace(view, own=Path(stack.enter_context(TemporaryDirectory())).resolve())
+                    job = replace(job, workdir=view.own)
+                for folder in () if context.dry_run else (view.own, view.real_start):
+                    folder.mkdir(parents=True, exist_ok=True)
+                before = list_tree(view.own, files / PEOPLE)
+                if not (self.read_only and self.sandbox):
+                    credit = context.created_files.extend
+                    stack.callback(lambda: credit(created_since(before, view.own, files / PEOPLE)))
+                launch = None
+                if self.sandbox:
+                    layout = self._layout(view, files, before, bool(context.person))
+                    launch = self.sandbox.prepare(layout, job.limits, stack, blocked)
+            except OSError as error:
+                raise ToolError(f"The folder could not be prepared, so nothing was run: {error}") from error
+            return execute(job, launch), blocked
+
+    def _layout(self, view: View, files: Path, listing: Listing, for_person: bool) -> Layout:
+        over, hidden = [], []
+        if view.own != self.workdir:
+            over.append((view.own, view.own_at, Access.FIXED if self.read_only else Access.PINNED))
+        if for_person and not self.workdir.is_relative_to(files):
+            listing, hidden = list_tree(self.workdir, files), self.outboxes()
+        if (shared := files / SHARED).is_dir() and not shared.is_symlink() and self.workdir.parts[1] != SHARED:
+            over.append((shared, SHARED_AT, Access.FIXED))
+        layout = plan_layout(self.workdir, self.setup, listing, hidden)
+        return replace(layout, read_only=self.read_only or for_person, over=over, start=view.start)
+
+
+def _identity(preview: JsonObject) -> JsonObject:
+    command = preview["command"].strip(" \t\n")
+    # After a backslash, a space is part of the last word.
+    return preview if command.endswith("\\") else preview | {"command": command}
 
 
 def _command(arguments: JsonObject) -> str:
@@ -89,25 +163,8 @@ def _command(arguments: JsonObject) -> str:
     return encoded.decode()
 
 
-def _carry_out(job: Job, sandbox: Bubblewrap | None, setup: Setup, created: list[Path]) -> tuple[Ending, list[str]]:
-    blocked: list[str] = []
-    with ExitStack() as stack:
-        try:
-            if job.workdir.resolve() != job.workdir:
-                raise ToolError(f"{job.workdir} has become a link to another folder, so nothing was run.")
-            job.workdir.mkdir(parents=True, exist_ok=True)
-            before = list_tree(job.workdir)
-            stack.callback(lambda: created.extend(created_since(before, job.workdir)))
-            launch = None
-            if sandbox:
-                launch = sandbox.prepare(plan_layout(job.workdir, setup, before), job.limits, stack, blocked)
-        except OSError as error:
-            raise ToolError(f"The folder could not be prepared, so nothing was run: {error}") from error
-        return execute(job, launch), blocked
-
-
-def _result(ending: Ending, blocked: list[str], warning: str) -> Result:
-    notes = [warning] if warning else []
+def _result(command: str, ending: Ending, blocked: list[str], note: str) -> Result:
+    notes = [note] if note else []
     if blocked:
         notes.append(f"The workspace's settings and code are protected: {'; '.join(blocked[:10])}.")
     if ending.stopped_for:
@@ -115,10 +172,17 @@ def _result(ending: Ending, blocked: list[str], warning: str) -> Result:
         output = "".join(f"\n{name} so far:\n{text}" for name, text in streams.items() if text)
         stopped = f"The command was stopped at {ending.stopped_for}, and may have done part of its work."
         raise OutcomeUnknown(" ".join([stopped, *notes]) + output)
+    failed = ending.exit_code != 0 and not _answers_no(command, ending)
     if ending.exit_code:
-        notes.insert(0, f"The command exited with code {ending.exit_code}.")
+        notes.insert(0, f"The command exited with code {ending.exit_code}{'' if failed else ' and no error message'}.")
     data = {"exit_code": ending.exit_code, "stdout": ending.stdout, "stderr": ending.stderr}
-    return Result("error" if ending.exit_code or blocked else "ok", " ".join(notes), data)
+    return Result("error" if failed or blocked else "ok", " ".join(notes), data)
+
+
+def _answers_no(command: str, ending: Ending) -> bool:
+    """By Unix custom 1 is "no", which xargs passes on as 123, and a program that fails says why on standard error."""
+    complaint = ending.stderr + (ending.stdout if "2>&1" in command else "")
+    return ending.exit_code in (1, 123) and not complaint.strip()
 
 
 KIND = Kind(ShellConfig, build)

@@ -34,28 +34,35 @@ class Bubblewrap:
         # What no mount can protect: links, and names that are not there.
         guarded = {path.parent for path in access if os.path.islink(path) or not os.path.lexists(path)}  # noqa: PTH114
         stand_ins = {}
-        for folder in sorted({*layout.code_roots, *guarded}):
+        for folder in sorted(path for path in {*layout.code_roots, *guarded} if not layout.covered(path)):
             if max(layout.of(folder), layout.inherited(folder)) < Access.FIXED or folder == layout.workdir:
                 stand_in = stand_ins[folder] = StandIn(folder, layout)
                 stack.callback(stand_in.carry_over, blocked)
                 access = {path: kind for path, kind in access.items() if path.parent != folder} | stand_in.mounts
         access[layout.workdir] = Access.PINNED
-        for path in sorted(access):
+        for path in sorted(path for path in access if not layout.covered(path)):
             above = max(layout.inherited(path), *(access.get(parent, Access.OPEN) for parent in path.parents))
             if above is Access.HIDDEN or os.path.islink(path) or not os.path.lexists(path):  # noqa: PTH114
                 continue
             if access[path] is Access.HIDDEN:
                 mounts.cover(path)
+            elif above < Access.FIXED and path in stand_ins:
+                mounts.bind(stand_ins[path].path, path, access[path])
+                # Not before the end, since what is mounted in it needs a mount point made there.
+                mounts.read_only += [str(path)] if layout.read_only else []
             elif above < Access.FIXED:
-                mounts.bind(stand_ins[path].path if path in stand_ins else path, path, access[path])
-        return Launch([*self.start, *mounts.finish(), "--chdir", str(layout.workdir)], mounts.descriptors)
+                mounts.bind(path, path, Access.FIXED if layout.read_only else access[path])
+        for mount in layout.over:
+            mounts.bind(*mount)
+        start = layout.start or layout.workdir
+        return Launch([*self.start, *mounts.finish(), "--chdir", str(start)], mounts.descriptors)
 
 
 class _Mounts:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self._arguments: list[str] = []
-        self._read_only = ["/", "/dev", "/proc"]
+        self.read_only = ["/", "/dev", "/proc"]
         self.descriptors: list[int] = []
 
     def system(self, layout: Layout, limits: Limits) -> None:
@@ -82,7 +89,8 @@ class _Mounts:
         # Otherwise a write beside a working folder under /tmp would seem to succeed.
         if (parts := layout.workdir.parts)[1] == "tmp" and len(parts) > 3:
             self.cover(Path(*parts[:3]))
-        self._read_only = [folder for folder in self._read_only if not Path(folder).is_relative_to(layout.workdir)]
+        replaced = (Path(folder) for folder in self.read_only)
+        self.read_only = [str(p) for p in replaced if not (p.is_relative_to(layout.workdir) or layout.covered(p))]
 
     def bind(self, source: Path, target: Path, access: Access) -> None:
         # By descriptor, since another command that is running could swap a path for a link.
@@ -95,13 +103,13 @@ class _Mounts:
     def cover(self, path: Path) -> None:
         if path.is_dir():
             self._arguments += ["--tmpfs", str(path)]
-            self._read_only.append(str(path))
+            self.read_only.append(str(path))
         else:
             # Devices are off on this mount, so opening it is refused.
             self._arguments += ["--ro-bind", os.devnull, str(path)]
 
     def finish(self) -> list[str]:
-        return [*self._arguments, *(word for path in self._read_only for word in ("--remount-ro", path))]
+        return [*self._arguments, *(word for path in self.read_only for word in ("--remount-ro", path))]
 
     def _file(self, path: str, text: str) -> None:
         reader, writer = os.pipe()

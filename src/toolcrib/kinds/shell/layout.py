@@ -1,16 +1,20 @@
 """Which parts of the working folder a command must not see, and which it must not change."""
 
+import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from toolcrib.core.errors import SettingError, Unavailable
 from toolcrib.core.tools import Setup
+from toolcrib.core.variables import VARIABLE, value_of
 from toolcrib.kinds.shell.listing import Listing
 
 _MODULE = re.compile(r"""\b(?:class_path|function)["']?\s*:\s*["']?(\w+)[.:]""")
@@ -40,6 +44,14 @@ class Layout:
     private: list[Path]
     """What stays out of sight should it lie in a system folder, as a workspace in /usr/src/app does."""
     setup: Setup
+    read_only: bool = False
+    over: Sequence[tuple[Path, Path, Access]] = ()
+    """Folders that are mounted last, each with the path that it covers."""
+    start: Path | None = None
+    """Where the command starts, if not in the working folder."""
+
+    def covered(self, path: Path) -> bool:
+        return any(path.is_relative_to(target) for _, target, _ in self.over)
 
     def of(self, path: Path) -> Access:
         by_name = _by_name(path.name, self.setup) if path.parent in self.code_roots else Access.OPEN
@@ -68,18 +80,29 @@ def open_workdir(written: str, setup: Setup) -> Path:
             raise SettingError(f'"workdir" cannot be in {folder}, which is used outside the sandbox.', "workdir")
     if any(step.is_symlink() and setup.files_folder.resolve() in step.parents for step in _trail(asked)):
         raise SettingError('"workdir" leads through a link in files/, which a command could redirect.', "workdir")
-    try:
-        workdir.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Unavailable(f"The folder {workdir} cannot be made: {error.strerror}.") from error
+    # The first command makes it, so that a dry run does not.
+    nearest = next(path for path in (workdir, *workdir.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and (nearest == workdir or os.access(nearest, os.W_OK))):
+        raise Unavailable(f"The folder {workdir} cannot be made: {nearest} is not a folder that can be written in.")
     return workdir
 
 
-def plan_layout(workdir: Path, setup: Setup, listing: Listing) -> Layout:
+def outboxes(setup: Setup) -> list[Path]:
+    """The folders in which the manifest's `email` entries keep everybody's messages, under any profile."""
+    found, load = [], json.loads if setup.manifest.suffix == ".json" else YAML(typ="base").load
+    waiting = [load(setup.manifest.read_bytes())] if setup.manifest.is_file() else []
+    for node in waiting:
+        if isinstance(node, dict) and isinstance(written := node.get("outbox"), str):
+            found.append(VARIABLE.sub(lambda match: value_of(match, setup.variables) or "", written))
+        waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return [setup.root.resolve() / name for name in found if name]
+
+
+def plan_layout(workdir: Path, setup: Setup, listing: Listing, hidden: Sequence[Path]) -> Layout:
     root = setup.root.resolve()
     search_path = [Path(entry).resolve() for entry in sys.path]
     roots = [*_import_roots(setup), *(path for path in search_path if path == workdir or path in root.parents)]
-    secret = [setup.manifest.absolute(), root / ".env", *root.glob(".env.*"), root / ".toolcrib", *_homes()]
+    secret = [setup.manifest.absolute(), root / ".env", *root.glob(".env.*"), root / ".toolcrib", *_homes(), *hidden]
     # Git's history holds the manifest too.
     secret += [folder / ".git" for folder in (root, *root.parents) if os.path.lexists(folder / ".git")]
     programs = [Path(sys.prefix), Path(sys.executable).parent, Path(__file__).parents[2], *search_path]

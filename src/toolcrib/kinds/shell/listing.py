@@ -20,7 +20,8 @@ class Listing:
         return {entry.path: entry.inode() for entry in self.entries if entry.is_file(follow_symlinks=False)}
 
 
-def list_tree(folder: Path) -> Listing:
+def list_tree(folder: Path, but: Path) -> Listing:
+    """`but` is not entered: the people's folders, where other runs make files meanwhile."""
     entries: list[os.DirEntry[str]] = []
     waiting = deque([str(folder)])
     while waiting:
@@ -30,16 +31,16 @@ def list_tree(folder: Path) -> Listing:
                     return Listing(entries, complete=False)
                 entries.append(entry)
                 skipped = entry.name in _NOT_ENTERED or entry.name.startswith(".toolcrib-")
-                if entry.is_dir(follow_symlinks=False) and not skipped:
+                if entry.is_dir(follow_symlinks=False) and not skipped and entry.path != str(but):
                     waiting.append(entry.path)
     return Listing(entries, complete=True)
 
 
-def created_since(before: Listing, folder: Path) -> list[Path]:
+def created_since(before: Listing, folder: Path, but: Path) -> list[Path]:
     """These are deleted with the session, so in doubt there are none."""
     if not before.complete:
         return []
-    old, new = before.files(), list_tree(folder).files()
+    old, new = before.files(), list_tree(folder, but).files()
     # After `mv` or `gzip`, a new name holds the only copy of something that was there before.
     if old.keys() - new.keys():
         return []

@@ -78,7 +78,7 @@ def _number_id(service: Service, config: WhatsAppWebhook) -> str:
 
 async def _accept(service: Service, replies: Replies, config: WhatsAppWebhook, message: payload.Incoming) -> None:
     """Returns once the message is stored, or is found to have been."""
-    caller = Caller(OWNER, "user", frozenset([config.agent]))
+    caller = Caller(OWNER, "user", frozenset([config.agent]), sender=message.sender)
     if message.text:
         client = client_of(message.sender)
         start = partial(
