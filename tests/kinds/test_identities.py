@@ -140,7 +140,7 @@ async def test_identity(tmp_path, entry, action, first, same, different):
         (tool,) = [tool for tool in tools if tool.action == action]
 
         async def identity(changes):
-            return canonical(tool.identity(await tool.preview(first | changes, CallContext())))
+            return canonical(tool.identity(await tool.preview(first | changes, CallContext(idempotency_key="k"))))
 
         assert [await identity(changes) for changes in same] == [await identity({})] * len(same)
         assert len({await identity(changes) for changes in ({}, *different)}) == len(different) + 1

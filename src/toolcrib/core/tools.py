@@ -48,6 +48,8 @@ class CallContext:
     """A tool adds each file that it creates, so that deleting the session can delete them."""
     http_statuses: list[int] = field(default_factory=list)
     """A tool adds the status of each HTTP reply. The last is recorded for people; the model does not get it."""
+    files_folder: Path = Path("files")
+    """For a Python tool, the folder in which this call finds and makes files. A kind asks `Setup.files_of`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

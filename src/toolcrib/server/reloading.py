@@ -100,6 +100,8 @@ class Workspaces:
                 raise ManifestError(f'{self._files[0]}: a change to "cluster" takes a restart.')
             if crib.cluster and not self.status["loads"]:
                 await crib.cluster.connect()
+            if not self.status["loads"]:
+                await crib.migrate_files()
             report = await crib.check()
             if report.errors:
                 raise ManifestError("\n".join(report.errors))

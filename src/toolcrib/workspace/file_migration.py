@@ -99,6 +99,8 @@ async def _people(database: Database) -> tuple[dict[str, str], list[Statement]]:
         if "person" not in start and (sender or owner != _WHATSAPP):
             people[run_id] = f"{owner}:{sender}" if owner == _WHATSAPP else owner
             starts.append((_SET_DATA, (json.dumps(start | {"person": people[run_id]}), run_id, 1)))
+            starts.append(("UPDATE runs SET person = ? WHERE id = ?", (people[run_id], run_id)))
+            starts.append(("UPDATE audit SET person = ? WHERE run_id = ?", (people[run_id], run_id)))
     return people, starts
 
 

@@ -80,6 +80,9 @@ async def test_tools_are_listed_over_pages_and_their_replies_become_results(site
         assert saved == {"picture.png": b"\x89PNG", "report.pdf": b"%PDF"}
         assert picture.data == "A chart." and "picture.png" in picture.message
 
+        await crib.call("m.picture", approved_by="ann", person="bob")
+        assert {path.name for path in site.folder.glob("files/people/bob-*/*")} == saved.keys()
+
         about = (await crib.call("m.about")).data
         assert about["environment"]["GIVEN"] == "yes"
         assert not about["environment"].keys() & {"OTHER_TOKEN", "PASSED", "PYTEST_CURRENT_TEST"}

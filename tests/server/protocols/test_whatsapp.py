@@ -298,3 +298,17 @@ def test_each_sender_has_files_of_their_own(site, meta):
     assert [run["calls"][0]["status"] for run in ended] == ["ok", "error", "ok"]
     (saved,) = site.folder.glob("files/people/whatsapp-*/invoice.txt")
     assert ANN not in str(saved)
+
+
+def test_a_withdrawn_request_gets_no_answer_and_two_replies_may_be_alike(shop, meta):
+    async def withdraw(_):
+        return call("withdraw_request", id=(await server.service.workspace.pending())[0].id)
+
+    with serving(shop.manifest, ScriptedModel(call("send", to="ann"), withdraw, "Fine.", "Fine.")) as server:
+        for number in range(3):
+            post(server, messages=[text(str(number))])
+            said = sent(server, meta, number + 1)
+        assert runs(server, status="waiting") == []
+    with serving(shop.manifest, ScriptedModel("Bye.")) as server:
+        post(server, messages=[text("last")])
+        assert sent(server, meta, 4) == [said[0], (ANN, "Fine."), (ANN, "Fine."), (ANN, "Bye.")]

@@ -60,7 +60,8 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
         message_id = f"<{context.idempotency_key or secrets.token_hex(16)}@{sender.domain}>"
         content = await in_thread(partial(render, letter, message_id))
         if server:
-            return _accepted(letter, message_id, await submit(server, letter, content, deadline))
+            return _accepted(letter, message_id, await submit(server, letter, content, deadline, context.confirm))
+        await context.confirm()
         file = await in_thread(partial(_keep, content, config.outbox, setup, context))
         return Result.ok({"message_id": message_id, "file": file}, f"Saved as {file}. Nothing was sent.")
 

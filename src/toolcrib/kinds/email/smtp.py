@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
@@ -26,7 +27,9 @@ class Server:
         return f"{self.config.host}:{self.config.server_port}"
 
 
-async def submit(server: Server, letter: Letter, content: bytes, deadline: float) -> dict[str, str]:
+async def submit(
+    server: Server, letter: Letter, content: bytes, deadline: float, confirm: Callable[[], Awaitable[None]]
+) -> dict[str, str]:
     """Hand over the message by `deadline` on the loop's clock. Returns the refused recipients, each with its reason."""
     config, clock = server.config, asyncio.get_running_loop().time
     client = aiosmtplib.SMTP(
@@ -44,6 +47,7 @@ async def submit(server: Server, letter: Letter, content: bytes, deadline: float
                 client.timeout = None
                 await _sign_in(client, server, letter)
                 refused = await _address(client, server, letter, len(content))
+                await confirm()
         except _FAILURES as error:
             raise ToolError(f"{_explain(error, server)} Nothing was sent.") from error
         try:

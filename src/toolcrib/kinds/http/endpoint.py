@@ -78,6 +78,7 @@ class Endpoint:
             seconds=context.timeout,
             deadline=deadline,
             statuses=context.http_statuses,
+            confirm=context.confirm,
         )
         if self.paging:
             items, note = await fetch_pages(exchange, request, self.paging, int(self.service.max_reply_mb * 1e6))

@@ -1,12 +1,12 @@
 """Getting one request answered: credentials, redirects, and the retries that are safe."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import TYPE_CHECKING
 
-from toolcrib.core.errors import OutcomeUnknown
+from toolcrib.core.errors import OutcomeUnknown, ToolcribError
 from toolcrib.core.retry import retry_delay
 from toolcrib.core.values import Json
 from toolcrib.kinds.http.auth import Credential
@@ -34,6 +34,7 @@ class Exchange:
     seconds: float
     deadline: float
     statuses: list[int]
+    confirm: Callable[[], Awaitable[None]]
     doubt: str = ""
     """Why an earlier attempt may have carried the write out. No later failure takes that back."""
 
@@ -52,6 +53,10 @@ class Exchange:
                 if isinstance(failure, AlreadyDone) and self.writes:
                     raise
                 await asyncio.sleep(self._delay(failure, attempt))
+            except ToolcribError as error:
+                if self.doubt:
+                    raise OutcomeUnknown(f"{self.doubt} It could not be sent again: {error}") from None
+                raise
         raise AssertionError("unreachable")
 
     def _delay(self, failure: Failure, attempt: int) -> float:
@@ -97,7 +102,7 @@ class Exchange:
             value = await credential.tokens.get(self.deadline) if credential.tokens else credential.value
             signed = credential.added(signed, value)
             used += [(credential.tokens, value)] if credential.tokens else []
-        reply = await self.transport.send(signed, self.deadline, writes=self.writes)
+        reply = await self.transport.send(signed, self.deadline, writes=self.writes, confirm=self.confirm)
         self.statuses.append(reply.status)
         if reply.status == 401 and used and renew:
             for tokens, value in used:

@@ -199,8 +199,7 @@ class Scope:
         if slot.source == "argument":
             return self.arguments.get(slot.name, ABSENT)
         if slot.source == "call":
-            # A preview that is made to recognise a repeat has no ids, and a URL's path can have no empty part.
-            return getattr(self.context, slot.name) or "-"
+            return getattr(self.context, slot.name)
         if slot.source == "reply":
             return self.reply(slot.name) if self.reply else ABSENT
         value = self.item if slot.source == "item" else self.context.client

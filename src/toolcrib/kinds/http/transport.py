@@ -3,14 +3,21 @@
 import asyncio
 import io
 import ssl
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from toolcrib.core.proxies import proxy_for
 from toolcrib.kinds.http.urls import origin_of
 from toolcrib.kinds.http.wire import Failure, Reply, Request
 
+Confirm = Callable[[], Awaitable[None]]
+
+_confirm: ContextVar[Confirm | None] = ContextVar("confirm", default=None)
 _CONNECT_SECONDS = 10.0
 _NOT_SENT = (
     aiohttp.ClientConnectorError,
@@ -24,6 +31,20 @@ class _Dropped(aiohttp.ClientError):
     pass
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Has a write confirmed after connecting, which can take long, and before a byte of it is written."""
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        try:
+            if confirm := _confirm.get():
+                await confirm()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
 class Transport:
     def __init__(self, tls: ssl.SSLContext | None, max_bytes: int) -> None:
         self._tls = tls
@@ -35,8 +56,8 @@ class Transport:
         while self._sessions:
             await self._sessions.popitem()[1].close()
 
-    async def send(self, request: Request, deadline: float, *, writes: bool) -> Reply:
-        """Raises Failure. `deadline` is on the event loop's clock."""
+    async def send(self, request: Request, deadline: float, *, writes: bool, confirm: Confirm | None = None) -> Reply:
+        """Raises Failure, or what `confirm` raises. `deadline` is on the event loop's clock."""
         origin, left = origin_of(request.url), deadline - asyncio.get_running_loop().time()
         if left <= 0:
             raise Failure(f"No time was left to call {origin}.")
@@ -45,6 +66,7 @@ class Transport:
             self._proxies[origin] = proxy_for(url)
         # Connecting gives up first, so that a host that is down is known not to have been reached.
         connecting = aiohttp.ClientTimeout(connect=min(_CONNECT_SECONDS, left * 0.8), ceil_threshold=float("inf"))
+        token = _confirm.set(confirm)
         try:
             async with (
                 asyncio.timeout_at(deadline),
@@ -68,13 +90,15 @@ class Transport:
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             text = f"The connection to {origin} broke before a whole reply came: {_reason(error)}."
             raise Failure(text, doubtful=True, passing=True) from None
+        finally:
+            _confirm.reset(token)
 
     def _session(self, writes: bool) -> aiohttp.ClientSession:
         if writes not in self._sessions:
             # A write gets a new connection. On a pooled one that the server had just closed, it would fail in a
             # way that looks the same as a crash after the work was done.
             self._sessions[writes] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, force_close=writes, ssl=self._tls or True),
+                connector=_Connector(limit=0, force_close=writes, ssl=self._tls or True),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "toolcrib"},
                 middlewares=(_never_again,) if writes else (),

@@ -18,7 +18,7 @@ async def build(config: McpConfig, setup: Setup) -> list[Tool]:
 
     def tool(name: str, description: str, schema: JsonObject) -> Tool:
         async def run(arguments: JsonObject, context: CallContext) -> Result:
-            reply = await server.call(name, arguments, context.timeout)
+            reply = await server.call(name, arguments, context)
             return await in_thread(lambda: to_result(reply, name, setup.files_of(context), context))
 
         # The server's `readOnlyHint` and `idempotentHint` are its own claims, so the defaults stand.

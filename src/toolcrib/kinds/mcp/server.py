@@ -8,6 +8,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError, Unavailable
+from toolcrib.core.tools import CallContext
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.mcp.config import McpConfig
 from toolcrib.kinds.mcp.connection import Connection
@@ -48,7 +49,8 @@ class Server:
                 raise
             return new
 
-    async def call(self, name: str, arguments: JsonObject, timeout: float) -> types.CallToolResult:
+    async def call(self, name: str, arguments: JsonObject, context: CallContext) -> types.CallToolResult:
+        timeout = context.timeout
         try:
             # Ends before the pipeline's limit, which would make a call that never left count as unknown.
             async with asyncio.timeout(timeout * 0.9):
@@ -57,6 +59,7 @@ class Server:
             raise ToolError(f"Nothing was sent: {str(error) or 'its MCP server did not answer in time.'}") from None
         connection.calls += 1
         try:
+            await context.confirm()
             reply = await connection.client.session.call_tool(name, arguments, allow_input_required=True)
         except SessionNotFoundError:
             raise ToolError("The MCP server has ended the session and did not take the call. Try again.") from None

@@ -54,7 +54,10 @@ class _Remote:
         # Never our own session's id: a request that comes back to this server would wait for its lock.
         session = f"remote_{_digest([context.session_id, self._hop])[:32]}"
         headers = {**key, **config.headers, "Toolcrib-Via": ", ".join(via)}
-        errand = Errand(self.transport, headers, deadline, arguments["request"], context.idempotency_key, session, via)
+        request = arguments["request"]
+        errand = Errand(
+            self.transport, headers, deadline, request, context.idempotency_key, session, via, context.confirm
+        )
         if config.protocol == "a2a":
             from toolcrib.kinds.remote_agent import over_a2a
 

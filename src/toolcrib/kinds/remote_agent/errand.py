@@ -8,7 +8,7 @@ from yarl import URL
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.core.values import dump, parse
-from toolcrib.kinds.http.transport import Transport
+from toolcrib.kinds.http.transport import Confirm, Transport
 from toolcrib.kinds.http.wire import Body, Failure, Reply, Request
 
 
@@ -25,6 +25,8 @@ class Errand:
     key: str
     session: str
     via: tuple[str, ...]
+    confirm: Confirm | None
+    """For the first request that is not a GET. Those after it only ask how the work stands."""
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str] | None = None, content: bytes = b""
@@ -33,8 +35,9 @@ class Errand:
         own = {name.lower(): value for name, value in {**(headers or {}), **self.headers}.items()}
         body = Body(content, "application/json", None) if content else None
         request = Request(method, url, {"content-type": "application/json", **own} if body else own, body)
+        confirm, self.confirm = (None, self.confirm) if method == "GET" else (self.confirm, None)
         try:
-            reply = await self.transport.send(request, self.deadline, writes=method != "GET")
+            reply = await self.transport.send(request, self.deadline, writes=method != "GET", confirm=confirm)
         except Failure as failure:
             raise (OutcomeUnknown if failure.doubtful else ToolError)(str(failure)) from None
         if reply.status < 300:

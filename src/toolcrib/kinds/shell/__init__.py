@@ -85,7 +85,9 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
         deadline = time.monotonic() + context.timeout - min(0.5, context.timeout / 5)
         view = shell.view(context)
         job = Job(_command(arguments), view.real_start, limits, deadline, setup.timezone, threading.Event())
-        work = asyncio.ensure_future(in_thread(partial(shell.carry_out, job, view, context)))
+        work = asyncio.ensure_future(
+            in_thread(partial(shell.carry_out, job, view, context, asyncio.get_running_loop()))
+        )
         try:
             return _result(job.command, *await asyncio.shield(work), warning or view.note)
         except asyncio.CancelledError:
@@ -111,7 +113,9 @@ class _Shell:
     def view(self, context: CallContext) -> View:
         return view_of(self.workdir, self.setup.files_folder.resolve(), context.person, self.read_only)
 
-    def carry_out(self, job: Job, view: View, context: CallContext) -> tuple[Ending, list[str]]:
+    def carry_out(
+        self, job: Job, view: View, context: CallContext, loop: asyncio.AbstractEventLoop
+    ) -> tuple[Ending, list[str]]:
         blocked: list[str] = []
         files = self.setup.files_folder.resolve()
         with ExitStack() as stack:
@@ -134,6 +138,7 @@ class _Shell:
                     launch = self.sandbox.prepare(layout, job.limits, stack, blocked)
             except OSError as error:
                 raise ToolError(f"The folder could not be prepared, so nothing was run: {error}") from error
+            asyncio.run_coroutine_threadsafe(_confirm(context), loop).result(context.timeout)
             return execute(job, launch), blocked
 
     def _layout(self, view: View, files: Path, listing: Listing, for_person: bool) -> Layout:
@@ -146,6 +151,10 @@ class _Shell:
             over.append((shared, SHARED_AT, Access.FIXED))
         layout = plan_layout(self.workdir, self.setup, listing, hidden)
         return replace(layout, read_only=self.read_only or for_person, over=over, start=view.start)
+
+
+async def _confirm(context: CallContext) -> None:
+    await context.confirm()
 
 
 def _identity(preview: JsonObject) -> JsonObject:

@@ -136,9 +136,9 @@ async def delete_session(request: Request, session_id: str) -> Response:
 
 
 @router.get("/files/{name:path}", **documented(also="application/octet-stream"))
-async def download_file(request: Request, name: str) -> Response:
-    """A file of the workspace's `files` folder."""
-    return attachment(await service_of(request).open_file(caller_of(request), name), name)
+async def download_file(request: Request, name: str, run: str = "") -> Response:
+    """One of the caller's files. With `run`, a file of the person whom that run was for."""
+    return attachment(await service_of(request).open_file(caller_of(request), name, run), name)
 
 
 def attachment(file: BinaryIO, name: str) -> Response:

@@ -116,6 +116,8 @@ class Replies:
                     approved_by=OWNER,
                     owner=OWNER,
                     run_id=run_id,
+                    # Two replies may have the same words, and neither repeats the other.
+                    fingerprint=run_id,
                     session=session,
                     client=client_of(sender),
                     on_event=tell,
@@ -167,7 +169,9 @@ class Replies:
         if run.status in ("running", "waiting"):
             await self._say(f"{run_id}_wait", run.session_id, sender, config.on_waiting)
             return False
-        await self._say(run_id + _ANSWER, run.session_id, sender, _for_the_customer(run, config))
+        # The customer withdrew the request in a later message, and that one was answered.
+        if run.cause != "withdrawn":
+            await self._say(run_id + _ANSWER, run.session_id, sender, _for_the_customer(run, config))
         return True
 
     async def _say(self, run_id: str, session: str, sender: str, text: str) -> None:
