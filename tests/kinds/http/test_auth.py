@@ -62,10 +62,10 @@ def issuing(web, **more):
 async def test_concurrent_calls_share_one_token_and_one_renewal(tool, web):
     issuing(web, expires_in=3600)
     web.on("/", lambda request: Reply(401) if request.headers["Authorization"] == "Bearer access-1" else echo(request))
-    api = await tool(method="POST", auth=oauth(web, scope=["a", "b"], extra={"audience": "x"}))
-    await api.preview()
+    api = await tool(method="POST", text="{{ n }}", auth=oauth(web, scope=["a", "b"], extra={"audience": "x"}))
+    await api.preview(n="0")
     assert web.requests == []
-    calls = await asyncio.gather(*(api() for _ in range(10)))
+    calls = await asyncio.gather(*(api(n=str(n)) for n in range(10)))
     assert {call.data["headers"]["Authorization"] for call in calls} == {"Bearer [secret:access_token]"}
     form = {
         "grant_type": "client_credentials",

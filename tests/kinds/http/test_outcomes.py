@@ -116,11 +116,13 @@ async def test_a_later_refusal_does_not_clear_an_earlier_doubt(tool, web):
 async def test_a_service_can_say_that_a_write_is_done_already_or_in_doubt(tool, web):
     web.on("/", Reply(409), {"ok": False, "error": "internal_error"}, "<html>Log in</html>")
     api = await tool(
-        method="POST", errors={"when": "!ok", "code": "error", "unknown": ["internal_error"], "already_done": [409]}
+        method="POST",
+        body={"n": "{{ n }}"},
+        errors={"when": "!ok", "code": "error", "unknown": ["internal_error"], "already_done": [409]},
     )
-    assert (await api()).status == "ok"
-    assert in_doubt(await api())
-    assert in_doubt(await api())
+    assert (await api(n="1")).status == "ok"
+    assert in_doubt(await api(n="2"))
+    assert in_doubt(await api(n="3"))
 
 
 async def test_a_read_follows_redirects_within_the_origin(tool, web):

@@ -92,7 +92,11 @@ async def test_tools_are_listed_over_pages_and_their_replies_become_results(site
 
 async def test_a_program_that_died_is_started_again_and_no_call_is_repeated(site):
     crib = declare(
-        site, **STDIO, approval="allow", actions=["about", "crash", "slow"], per_action={"slow": {"timeout": 0.5}}
+        site,
+        **STDIO,
+        approval="allow",
+        actions=["about", "crash", "slow"],
+        per_action={"slow": {"timeout": 0.5}, "about": {"effect": "read"}},
     )
     assert [tool.name for tool in await crib.tools()] == ["m.about", "m.crash", "m.slow"]
     first = (await crib.call("m.about")).data["pid"]

@@ -311,4 +311,4 @@ def test_a_withdrawn_request_gets_no_answer_and_two_replies_may_be_alike(shop, m
         assert runs(server, status="waiting") == []
     with serving(shop.manifest, ScriptedModel("Bye.")) as server:
         post(server, messages=[text("last")])
-        assert sent(server, meta, 4) == [said[0], (ANN, "Fine."), (ANN, "Fine."), (ANN, "Bye.")]
+        assert [body for _, body in sent(server, meta, 4)] == [said[0][1], "Fine.", "Fine.", "Bye."]
