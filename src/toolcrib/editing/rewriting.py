@@ -1,15 +1,17 @@
 """Changing a YAML or JSON text to hold a new value, touching only the parts that differ.
 
 A round trip through a YAML library keeps comments, but re-indents, re-wraps and re-quotes the whole file.
+No comment is lost, but for one at the end of a line of the very item or setting that is deleted.
 """
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 
 from toolcrib.core.values import Json, JsonObject, canonical
 from toolcrib.editing.rendering import Style
-from toolcrib.editing.spans import Span, find_spans
+from toolcrib.editing.spans import Span, find_comments, find_spans
 
 Pair = tuple[int, int]
 """An index of the old list, and one of the new."""
@@ -26,15 +28,10 @@ def rewrite(text: str, old: JsonObject, new: JsonObject, *, as_json: bool, liter
         style = Style(json=as_json, literals=literals)
         body = style.spread(new, "") if as_json else style.item(new, 0)
         return text + (newline if text and not text.endswith("\n") else "") + f"{body}\n".replace("\n", newline)
-    editor = _Editor(text, replace(_style_of(text, root, as_json), literals=literals))
+    editor = _Editor(text, replace(_style_of(text, root, as_json), literals=literals), find_comments(text, root))
     if canonical(old) != canonical(new) and not editor.inside(root, old, new):
         editor.splice(root.start, root.end, editor.style.spread(new, ""))
-    pieces, position = [], 0
-    # The sort is stable, so what is added to an inner block comes before what is added after it.
-    for start, end, written in sorted(editor.splices, key=lambda splice: splice[:2]):
-        pieces += [text[position:start], written.replace("\n", newline)]
-        position = max(position, end)
-    return "".join([*pieces, text[position:]])
+    return editor.result(newline)
 
 
 def _column(text: str, position: int) -> int:
@@ -79,10 +76,45 @@ def _align(before: list[str], after: list[str], *, anywhere: bool) -> tuple[list
 class _Editor:
     text: str
     style: Style
+    comments: list[tuple[int, int]]
+    """Those that have yet to be given a place, should their own be cut."""
     splices: list[tuple[int, int, str]] = field(default_factory=list)
 
     def splice(self, start: int, end: int, written: str = "") -> None:
         self.splices.append((start, end, written))
+
+    def result(self, newline: str) -> str:
+        """The comments of a part that is cut get lines of their own, below the line where it was."""
+        pieces, position, rescued = [], 0, ""
+        # The sort is stable, so what is added to an inner block comes before what is added after it.
+        for start, end, written in [
+            *sorted(self.splices, key=lambda cut: cut[:2]),
+            (len(self.text), len(self.text), ""),
+        ]:
+            if rescued and (line_end := self.line_end(position)) <= max(start, position):
+                pieces += [self.text[position:line_end], rescued.replace("\n", newline)]
+                position, rescued = line_end, ""
+            pieces += [self.text[position:start], written.replace("\n", newline)]
+            rescued += self.comment_lines(max(start, position), end, written) if end > start else ""
+            position = max(position, end)
+        return "".join(pieces)
+
+    def comments_in(self, start: int, end: int) -> list[tuple[int, int]]:
+        return self.comments[bisect_left(self.comments, (start, 0)) : bisect_left(self.comments, (end, 0))]
+
+    def take_comments(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Those at the ends of lines, which the caller writes again or deletes."""
+        taken = [one for one in self.comments_in(start, end) if _column(self.text, one[0]) > len(self.margin(one[0]))]
+        for one in taken:
+            del self.comments[bisect_left(self.comments, one)]
+        return taken
+
+    def comment_lines(self, start: int, end: int, written: str) -> str:
+        # A `|` block that ends up above them would take in those that stand further right than what was cut.
+        first = self.margin(end - len(self.text[start:end].lstrip()) if not written else start)
+        keeps_margin = written and "\n" not in written
+        lines = ((self.margin(begin), self.text[begin:stop]) for begin, stop in self.comments_in(start, end))
+        return "".join(f"\n{margin if keeps_margin else margin[: len(first)]}{comment}" for margin, comment in lines)
 
     def line_end(self, position: int) -> int:
         return next(_LINE_END.finditer(self.text, position)).start()
@@ -122,6 +154,13 @@ class _Editor:
         added = {
             k: v for k, v in new.items() if k not in written and (k not in old or canonical(old[k]) != canonical(v))
         }
+        # A key that is only renamed keeps its place, and all that stands under it.
+        for index in list(gone):
+            same = (name for name, item in added.items() if canonical(item) == canonical(old[written[index]]))
+            if (new_name := next(same, None)) is not None and (key := span.keys[index]).shape == "scalar":
+                self.splice(key.start, key.end, self.style.inline(new_name, key.style, bracketed=span.style == "flow"))
+                gone.remove(index)
+                del added[new_name]
         starts = [key.start for key in span.keys]
         if span.style == "flow":
             self.in_brackets(
@@ -129,6 +168,8 @@ class _Editor:
             )
             return
         for index in gone:
+            if not span.values[index].values:
+                self.take_comments(starts[index], self.line_end(span.values[index].end))
             self.remove_lines(starts[index], span.values[index].end)
         column, end = _column(self.text, starts[0]), self.line_end(span.end)
         for name, item in added.items():
@@ -142,14 +183,14 @@ class _Editor:
             )
             return
         written = self.style.after_key(new, _column(self.text, key.start))
-        if "\n" not in written and span.end > span.start and "\n" not in self.text[colon : span.start]:
+        if "\n" not in written and span.end > span.start and "\n" not in self.text[colon : span.end]:
             self.splice(span.start, span.end, self.style.inline(new, span.style))
             return
         # A comment on the key's line stays on that line.
         head, newline, rest = written.partition("\n")
-        first, last = self.line_end(colon), self.line_end(span.end)
-        comment = self.text[span.end : last] if first == last else self.text[colon:first] if span.start > first else ""
-        self.splice(colon, last, head + (comment if comment.lstrip().startswith("#") else "") + newline + rest)
+        for start, end in self.take_comments(colon, self.line_end(colon)):
+            head += self.text[colon + len(self.text[colon:start].rstrip()) : end]
+        self.splice(colon, self.line_end(span.end), head + newline + rest)
 
     def bracketed(self, parent: Span, span: Span, new: Json) -> str:
         if isinstance(new, dict | list) and "\n" in self.text[parent.start : parent.end]:
@@ -193,6 +234,7 @@ class _Editor:
             return index > 0 and bool(re.search(r"\n\s*\n", self.text[span.values[index - 1].end : dashes[index]]))
 
         for index in gone:
+            self.take_comments(dashes[index], self.line_end(span.values[index].end))
             self.remove_lines(dashes[index], span.values[index].end, blank_above=spaced(index))
         column = _column(self.text, dashes[-1])
         gap = span.values[-1].start - dashes[-1]
@@ -209,7 +251,8 @@ class _Editor:
             # The first key of an item, which shares its line with the dash.
             self.splice(start, self.line_end(end))
         elif line == 0:
-            self.splice(0, self.text.find("\n", end) + 1 or len(self.text))
+            has_comments = self.comments_in(0, self.line_end(end))
+            self.splice(0, self.line_end(end) if has_comments else self.text.find("\n", end) + 1 or len(self.text))
         else:
             breaks = re.search(rf"(\r?\n *){{1,{1 + blank_above}}}\Z", self.text[max(line - 200, 0) : line])
             self.splice(line - len(breaks[0] if breaks else ""), self.line_end(end))

@@ -1,5 +1,6 @@
 """Where each value of a YAML or JSON text starts and ends."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,6 +8,8 @@ from typing import Any, Literal
 from ruamel.yaml import YAML
 
 from toolcrib.manifest.libyaml import Disputed, quick_events
+
+_COMMENT = re.compile(r"#[^\r\n]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,25 @@ def find_spans(text: str) -> Span | None:
         return _root(text, quick_events(text))
     except Disputed:
         return _root(text, YAML(typ="safe", pure=True).parse(text))
+
+
+def find_comments(text: str, root: Span) -> list[tuple[int, int]]:
+    """Where each starts and ends, in order. A `#` inside a value starts none."""
+    comments, position = [], 0
+    for start, end in [*sorted(_scalars(text, root)), (len(text), len(text))]:
+        comments += [found.span() for found in _COMMENT.finditer(text, position, start)]
+        position = end
+    return comments
+
+
+def _scalars(text: str, span: Span) -> Iterator[tuple[int, int]]:
+    if span.style in ("|", ">"):
+        # The line of its sign may have a comment.
+        yield min(text.find("\n", span.start) % (len(text) + 1), span.end), span.end
+    elif span.shape == "scalar" and span.end > span.start:
+        yield span.start, span.end
+    for child in (*span.keys, *span.values):
+        yield from _scalars(text, child)
 
 
 def _root(text: str, stream: Iterator[Any]) -> Span | None:
