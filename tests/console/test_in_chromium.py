@@ -294,3 +294,15 @@ def test_a_message_outlasts_a_change_of_agent_and_its_run_becomes_a_case(page, o
     expect(page.get_by_text("Saved in evals.yaml")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert office.manifest.with_name("evals.yaml").read_text().count("agent: analyst") == 1
+
+
+def test_the_boxes_for_secrets_follow_what_is_typed_and_a_click_is_saved(office, page):
+    page.goto("/console/tools/edit?name=refund")
+    fill(page, {"headers": '{"X-Door": "sesame", "senha": "girassol", "X-Company": "Acme Corporation"}'})
+    expect(page.get_by_label("senha", exact=True)).to_be_checked()
+    expect(page.get_by_label("X-Company", exact=True)).not_to_be_checked()
+    page.get_by_label("X-Door", exact=True).check()
+    assert violations(page) == []
+    press(page, "Save")
+    expect(page.get_by_label("${REFUND_DOOR_SECRET}", exact=True).last).to_be_checked()
+    assert ("sesame" in office.env, "girassol" in office.env, "Acme" in office.env) == (True, True, False)

@@ -59,12 +59,15 @@ def curl(
     as_json: AsJson = False,
 ) -> None:
     """Add a curl command as a tool. Its credentials go to .env, and nothing in it is run."""
+    from toolcrib.editing import read_manifest
     from toolcrib.editing.curl import draft_from_curl
+    from toolcrib.manifest.secret_rules import declared_in
 
     if context.args:
         raise UsageError("Put the whole curl command in quotes, or run `toolcrib import curl -` and paste it there.")
-    draft = draft_from_curl(read_text(None) if command == "-" else command, name=name)
-    _add(_manifest(file), draft, name, as_json)
+    path, command = _manifest(file), read_text(None) if command == "-" else command
+    draft = draft_from_curl(command, name=name, declared=declared_in(read_manifest(path).document))
+    _add(path, draft, name, as_json)
 
 
 def _manifest(file: Path | None) -> Path:

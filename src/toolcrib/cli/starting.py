@@ -131,17 +131,20 @@ def check(file: File = None, profile: Profile = None, as_json: AsJson = False) -
     try:
         with sitting(file, profile, as_json) as now:
             report = now.wait(now.crib.check())
+            secrets = now.crib.manifest.secrets.names
             for warning in report.warnings:
                 now.terminal.note(f"warning: {warning}", "yellow")
             if as_json:
-                now.terminal.document({"ok": not report.errors, **asdict(report)})
+                now.terminal.document({"ok": not report.errors, **asdict(report), "secrets": secrets})
             elif not report.errors:
                 now.terminal.say(
                     f"{manifest_path(file)} is valid. Ready: tools {report.tools}, agents {report.agents}."
                 )
+                if secrets:
+                    now.terminal.note(f"Taken as secret: {', '.join(secrets)}.")
     except ManifestError as error:
         if as_json:
-            found = {"errors": str(error).splitlines(), "warnings": [], "tools": 0, "agents": 0}
+            found = {"errors": str(error).splitlines(), "warnings": [], "tools": 0, "agents": 0, "secrets": []}
             Terminal().document({"ok": False, **found})
         raise
     if report.errors:

@@ -8,14 +8,15 @@ from dataclasses import replace
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.kinds import kind_of
 from toolcrib.console.forms.tool import ToolForm
-from toolcrib.console.forms.vault import sources_in
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.editing.variables import choose_names, renamed
+from toolcrib.editing.vault import variables_in
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, ToolEntry
 from toolcrib.manifest.entries import Place
-from toolcrib.manifest.secret_rules import find_secrets
+from toolcrib.manifest.secret_rules import declared_in, find_secrets
 from toolcrib.manifest.source import Items, Table, overlay
 from toolcrib.manifest.validation import validate
 from toolcrib.server.service import Service
@@ -26,15 +27,16 @@ _PROBLEM = re.compile(r'form:(\d+): (?:tool ".*?"(?:: | (?=needs)))?(.*)')
 
 def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     """Raises Problems. The entry is switched on, and the profile in service is laid over it."""
-    live = form.vault.manifest
+    live = form.manifest
     # Each field gets a line of its own, so that a problem's line says which field it is about.
     lines = {one.name: number for number, one in enumerate(form.layout.fields, 1)}
     profile = ((document.get("profiles") or {}).get(live.profile) or {}).get("tools") or {}
-    source = overlay(_lined(form.entry, lines), _lined(profile.get(form.original) or {}, lines))
-    variables = {**live.variables, **form.vault.values}
-    secrets = find_secrets([source, *sources_in(live)], variables)
-    for name, value in form.vault.values.items():
-        secrets.add(value, name)
+    # As when it is saved, a new value must not reach another entry that has a variable of that name.
+    names = choose_names(live.variables, form.vault.values, overwrite=form.replacing, reserved=variables_in(document))
+    source = overlay(_lined(renamed(form.entry, names), lines), _lined(profile.get(form.original) or {}, lines))
+    variables = {**live.variables, **{names[name]: value for name, value in form.vault.values.items()}}
+    declared = {names.get(key, key): said for key, said in form.vault.declared.items()}
+    secrets = find_secrets([source, document], variables, declared_in(document) | declared)
     kind, place = load_kind(kind_of(source)), Place("form", f'tool "{form.name}"', source)
     try:
         config, lack = validate(kind.config, {**source, "kind": kind_of(source), "enabled": True}, place, variables)

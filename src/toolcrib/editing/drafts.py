@@ -1,6 +1,7 @@
 """What an importer proposes, and adding that to a manifest."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -67,7 +68,8 @@ def add_draft(path: Path, draft: Draft, name: str = "", *, version: str | None =
 
 
 def snake_case(text: str) -> str:
-    words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", text)
+    letters = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+    words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", letters)
     return "_".join(words).lower()
 
 

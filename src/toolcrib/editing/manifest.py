@@ -4,19 +4,20 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from toolcrib.core.errors import Conflict, ManifestError, NotFound, UsageError, suggest
-from toolcrib.core.values import Json, JsonObject, canonical, map_text, parse
+from toolcrib.core.values import Json, JsonObject, canonical, parse
 from toolcrib.core.variables import VARIABLE
 from toolcrib.editing.disk import content_of, editing, replace_file, scratch_file
 from toolcrib.editing.rewriting import rewrite
-from toolcrib.editing.variables import choose_names, write_variables
+from toolcrib.editing.variables import choose_names, renamed, write_variables
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import load_manifest
+from toolcrib.manifest.environment import read_variables
 from toolcrib.manifest.source import read_source
 
 Section = Literal["tools", "agents"]
@@ -59,10 +60,10 @@ def add_entry(
         entries = document[section] = _entries(document, section, path)
         if any(str(other.get("name")) == entry.get("name") for other in entries):
             raise UsageError(f'{path} already has "{entry["name"]}" among its {section}. Choose another name.')
-        entries.append(_renamed(entry, names))
+        entries.append(renamed(entry, names))
 
     saved = edit_manifest(path, change, version=version, secrets=secrets)
-    return replace(saved, entry=_renamed(entry, saved.variables))
+    return replace(saved, entry=renamed(entry, saved.variables))
 
 
 def replace_entry(
@@ -79,7 +80,7 @@ def replace_entry(
 
     def change(document: JsonObject, names: Mapping[str, str]) -> None:
         index = _index(document, section, name, path)
-        document[section][index] = _renamed(entry, names)
+        document[section][index] = renamed(entry, names)
 
     return edit_manifest(path, change, version=version, secrets=secrets, overwrite=overwrite)
 
@@ -121,9 +122,14 @@ def edit_manifest(
     *,
     version: str | None = None,
     secrets: Mapping[str, str] | None = None,
-    overwrite: bool = False,
+    overwrite: bool | Collection[str] = False,
 ) -> Saved:
-    """Any number of changes in one step: `change` alters the document, given the names that `secrets` got."""
+    """Any number of changes in one step: `change` alters the document, given the names that `secrets` got.
+
+    `overwrite` may name those of `secrets` that replace the variable of the same name.
+    """
+    secrets = secrets or {}
+    replacing = secrets if overwrite is True else overwrite or ()
     with editing(path.parent):
         content = content_of(path)
         stale = Conflict(f"{path} was changed by someone else. Load it again, then repeat your change.")
@@ -133,13 +139,13 @@ def edit_manifest(
             raise UsageError(f"{path} is read-only, so it was left as it is.")
         old = _document(path)
         in_use = {match["variable"] for match in VARIABLE.finditer(canonical(old))}
-        names = choose_names(path.parent, secrets or {}, overwrite=overwrite, reserved=in_use)
+        names = choose_names(read_variables(path.parent), secrets, overwrite=replacing, reserved=in_use)
         change(new := _copy(old), names)
         written = _checked_text(path, content, old, _copy(new))
         # A person's text editor takes no lock.
         if content_of(path) != content:
             raise stale
-        write_variables(path.parent, {names[name]: value for name, value in (secrets or {}).items()})
+        write_variables(path.parent, {names[name]: value for name, value in secrets.items()})
         replace_file(path, written)
     return Saved(_version(written), names)
 
@@ -214,12 +220,3 @@ def _index(document: JsonObject, section: Section, name: str, path: Path) -> int
     if name not in names:
         raise NotFound(f'There is no {section.removesuffix("s")} "{name}" in {path}{suggest(name, names)}')
     return names.index(name)
-
-
-def _renamed(entry: JsonObject, names: Mapping[str, str]) -> Json:
-    def rename(text: str) -> str:
-        return VARIABLE.sub(
-            lambda m: m[0].replace(m["variable"], names[m["variable"]], 1) if m["variable"] in names else m[0], text
-        )
-
-    return map_text(entry, rename)

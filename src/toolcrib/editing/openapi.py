@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolcrib.core.classifier import may_be_secret
 from toolcrib.core.errors import SettingError, UsageError
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.editing.credentials import names_a_secret
 from toolcrib.editing.drafts import Draft, snake_case, variable_name
 from toolcrib.kinds.http import literal
 from toolcrib.kinds.openapi.cache import load_api
@@ -99,7 +99,7 @@ class _Variables:
             inputs = [item for operation in operations for item in operation.inputs if item.place == place]
             # Some documents declare a credential as a parameter, which a model could not fill.
             uses = Counter(
-                item.name for item in inputs if names_a_secret(item.name) and item.name.lower() not in covered
+                item.name for item in inputs if may_be_secret(item.name) and item.name.lower() not in covered
             )
             everywhere = 1 if place == "header" else max(2, len(operations) / 2)
             required = {item.name for item in inputs if item.required}

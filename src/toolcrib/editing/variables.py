@@ -10,6 +10,8 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from toolcrib.core.errors import UsageError
+from toolcrib.core.values import JsonObject, map_text
+from toolcrib.core.variables import VARIABLE
 from toolcrib.editing.disk import content_of, editing, replace_file
 from toolcrib.manifest.environment import read_variables
 
@@ -17,16 +19,20 @@ from toolcrib.manifest.environment import read_variables
 def save_variables(folder: Path, values: Mapping[str, str], *, overwrite: bool = False) -> dict[str, str]:
     """Returns the name that each got: one that holds another value gets a number, unless `overwrite`."""
     with editing(folder):
-        names = choose_names(folder, values, overwrite=overwrite)
+        names = choose_names(read_variables(folder), values, overwrite=values if overwrite else ())
         write_variables(folder, {names[name]: value for name, value in values.items()})
     return names
 
 
 def choose_names(
-    folder: Path, values: Mapping[str, str], *, overwrite: bool, reserved: Collection[str] = ()
+    variables: Mapping[str, str],
+    values: Mapping[str, str],
+    *,
+    overwrite: Collection[str],
+    reserved: Collection[str] = (),
 ) -> dict[str, str]:
     """`reserved` names are unset but in use, so that a value under one would reach another tool."""
-    known, names = read_variables(folder), {}
+    known, names = dict(variables), {}
     for name, value in values.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise UsageError(f'"{name}" cannot name a variable. Use letters, digits and _, and no digit first.')
@@ -35,10 +41,21 @@ def choose_names(
         for number in count(1):
             names[name] = chosen = name if number == 1 else f"{name}_{number}"
             free = not known.get(chosen) and chosen not in reserved and (number == 1 or chosen not in values)
-            if overwrite or free or known.get(chosen) == value:
+            if name in overwrite or free or known.get(chosen) == value:
                 known[chosen] = value
                 break
     return names
+
+
+def renamed(entry: JsonObject, names: Mapping[str, str]) -> JsonObject:
+    """A copy in which each `${NAME}` has the name that it was given."""
+
+    def rename(match: re.Match[str]) -> str:
+        old = match["variable"]
+        return match[0].replace(old, names[old], 1) if old in names else match[0]
+
+    copy: JsonObject = map_text(entry, lambda text: VARIABLE.sub(rename, text))
+    return copy
 
 
 def write_variables(folder: Path, values: Mapping[str, str]) -> None:

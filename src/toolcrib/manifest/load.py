@@ -14,7 +14,7 @@ from toolcrib.manifest.cluster import cluster_in, tools_in_the_journal
 from toolcrib.manifest.entries import AgentEntry, Manifest, ModelEntry, Place, ToolEntry, WebhookEntry
 from toolcrib.manifest.environment import read_variables
 from toolcrib.manifest.references import check_references
-from toolcrib.manifest.secret_rules import find_secrets
+from toolcrib.manifest.secret_rules import declared_in, find_secrets
 from toolcrib.manifest.sections import AgentConfig, Document, WhatsAppWebhook
 from toolcrib.manifest.source import Items, Table, overlay, read_source
 from toolcrib.manifest.validation import validate
@@ -31,7 +31,7 @@ def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: st
     if not isinstance(source, Table):
         raise ManifestError(f'{label}:1: expected a mapping with the keys "models", "tools" and "agents".')
     variables = read_variables(path.parent)
-    secrets = find_secrets(source, variables)
+    secrets = find_secrets(source, variables, declared_in(source))
     reader = _Reader(label, variables, load_kind)
     try:
         document = reader.document(source)

@@ -1,110 +1,255 @@
-"""Which values of a workspace are secrets.
-
-Hiding a host name or a region would corrupt results, so not every variable can be one. A variable counts unless
-it is short or sits in a setting that is plainly public; a name or setting that says "secret" always counts.
-"""
+"""Finding the named values in a manifest, and which are secrets. The loader hides those, and editors move them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from toolcrib.core.classifier import Hint, Place, hint_of, is_ordinary, is_random, is_secret
+from toolcrib.core.credentials import find_credentials
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.variables import VARIABLE, fill, value_of
 
-_SECRET_WORDS = frozenset(
-    "apikey authorization cookie credential credentials key keys pass passphrase passwd password pat pw pwd secret "
-    "signature token".split()
+Declared = Mapping[str, bool]
+"""The manifest's `secrets`, which wins over any guess."""
+KeyPath = tuple[str | int, ...]
+
+_HEADERS = ("headers", "env", "auth")
+_DATA = ("body", "form", "multipart", "query", "text", "extra", "init_params", "with")
+_DESCRIPTIONS = frozenset(
+    "action approval client_auth description errors from_client instructions output_schema paging parameters pick "
+    "preset queries secrets triggers".split()
 )
-_PUBLIC_WORDS = frozenset(
-    "account base channel database dir domain email file folder from host hostname id instructions description "
-    "language locale model name org owner path port project provider region repo repository schema sender "
-    "server spec timezone tz user username var version workdir workspace "
-    "env environment stage mode level label title namespace temporal".split()
+_KEYED_BY_NAME = ("actions", "agents", "models", "per_action", "profiles", "tools")
+
+_ESCAPES = {"$${": "${", '{{ "{{" }}': "{{"}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+_PLACEHOLDER = re.compile(rf"{_ESCAPE.pattern}|{VARIABLE.pattern}|\{{\{{[^{{}}]*\}}\}}")
+_GAP = "\0"
+"""Stands for each character of a variable or an argument, while a text is searched."""
+
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token) +(?=\S)")
+_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9-]{1,19} +(?=\S)")
+_WEB_URL = re.compile(r"(?i)(?:https?://(?:(?P<user>[^/?#:]*)(?::[^/?#]*)?@)?|\0)[^/?#\s]*(?P<path>[^?#]*)")
+_OTHER_URL = re.compile(r"(?is)(?!https?:)[a-z][\w+.-]{0,40}://(?P<user>[^/:@]*):(?P<password>.*)@[^/]*/?(?P<name>.*)")
+_FIELDS = (
+    re.compile(r'"(?P<name>[\w.-]{1,60})"\s*:\s*(?:"(?P<value>(?:[^"\\]|\\.)+)"|(?P<number>\d+))'),
+    re.compile(r'name="(?P<name>[^"]{1,60})"\r?\n\r?\n(?P<value>[^\r\n]+)'),
+    re.compile(r"<(?P<name>[\w:.-]{1,60})(?: [^<>]*)?>(?P<value>[^<]+)(?=</)"),
+    re.compile(r"""(?<![\w.-])(?P<name>[\w.-]{1,60})['"]?\s*[:=]\s*(?P<quote>['"])(?P<value>[^'"\n]+)(?P=quote)"""),
+    re.compile(r"(?:^|(?<=[?&]))(?P<name>[\w.%\[\]-]{1,60})=(?!=)(?P<value>[^&\r\n]+)", re.M),
+    re.compile(r"""(?<![^?&;\s])(?P<name>[\w.%\[\]-]{1,60})=(?![='"])(?P<value>[^&;\s]+)"""),
+    re.compile(r"(?<!\S)--(?P<name>[\w-]{1,60}) +(?P<value>[^\s-]\S*)"),
 )
-_SECRET_ENDINGS = ("password", "passwords", "passwd", "secret", "secrets", "token", "apikey")
-_ABOUT_A_SECRET = ("url", "type", "param", "header", "sock", "column", "field", "prefix", "length", "limit")
-_PLAIN_KEYS = ("project", "issue", "public", "primary", "foreign", "sort", "lookup", "partition", "cache", "group")
-_STAGES = ("production", "development", "sandbox", "staging", "testing", "localhost")
-_URL = re.compile(r"[a-z][\w+.-]*://(?:(?P<user>[^/:@]*)(?::(?P<password>.*))?@)?[^/?#]*(?P<rest>.*)", re.I | re.S)
-_TOKEN_LIKE = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{16,}")
+"""Named values in text of any kind: JSON, multipart, XML, source code, forms, connection strings and commands."""
+_HAS_FIELDS = re.compile(r"[=:<]|--")
 _SHORT = 8
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+|[A-Z]+(?![a-z])|[A-Z][a-z]+", name)
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """A single text or number of the manifest."""
+
+    entry: str
+    path: KeyPath
+    name: str
+    text: str
+    place: Place | None
+    """None in a description, where nothing that is written out is taken for a secret by its name."""
+    is_number: bool = False
+    """In a JSON body, where it has to stay one."""
 
 
-def says_secret(name: str) -> bool:
-    words = [word.lower() for word in _words(name)]
-    if words[-2:] != ["key", "base"] and (not words or words[-1] in _PUBLIC_WORDS or words[-1] in _ABOUT_A_SECRET):
-        return False
-    if words[-1] in ("key", "keys") and words[-2:-1] and words[-2] in _PLAIN_KEYS:
-        return False
-    return any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)
+@dataclass(frozen=True, slots=True)
+class Value:
+    """A setting's text, a named part of that, or a variable in it."""
+
+    name: str
+    span: tuple[int, int]
+    text: str
+    secret: bool
+    place: Place
+    variable: str = ""
 
 
-def _says_public(name: str) -> bool:
-    words = _words(name)
-    return bool(words) and words[-1].lower() in _PUBLIC_WORDS
+@dataclass(frozen=True, slots=True)
+class _Part:
+    name: str
+    span: tuple[int, int]
+    place: Place
+    certain: bool = False
+    """Where it stands, or its form, leaves no doubt."""
 
 
-def find_secrets(document: Any, variables: Mapping[str, str]) -> Secrets:
-    secrets = Secrets()
-    for name, value in variables.items():
-        # A Python tool can echo a variable that the manifest never names.
-        if says_secret(name) and name not in ("PWD", "OLDPWD") and len(value) >= _SHORT:
-            secrets.add(value, name)
-        _add_from_url(secrets, value, name, tokens="webhook" in name.lower())
-    _add_from_settings(secrets, document, "", variables)
+def find_secrets(document: Any, variables: Mapping[str, str], declared: Declared | None = None) -> Secrets:
+    declared = declared or {}
+    hidden = list(_in_the_environment(variables, declared))
+    public = {value for name, value in variables.items() if ruling(declared, name) is False}
+    numbers = {}
+    for setting in settings_in(document):
+        # Most settings are a description or a plain word, and a manifest may have thousands.
+        is_plain = setting.place == "setting" and hint_of(setting.name) < Hint.PERHAPS and setting.text.isidentifier()
+        if (setting.place is None and "${" not in setting.text) or (is_plain and not declared):
+            continue
+        for one in values_in(setting, variables, declared):
+            label = one.variable or setting.name
+            if declared and ruling(declared, one.variable, f"{setting.entry}.{one.name}", one.name) is False:
+                public.add(one.text)
+            elif one.secret and setting.is_number:
+                numbers[int(one.text)] = label
+            elif one.secret:
+                hidden += [(text, label) for text in _readings(one.text, setting.text, one.span[0])]
+            if one.variable and one.text not in public:
+                hidden += [(part, label) for part in _secrets_in(one.text, tokens=True)]
+        # A login may be put together from several variables.
+        if "${" in setting.text and "@" in (filled := fill(setting.text, variables)) and "{{" not in filled:
+            logins = [filled[slice(*part.span)] for part in _password_in(filled)]
+            hidden += [(password, setting.name) for password in logins if "${" not in password]
+    secrets = Secrets(public - {value for value, _ in hidden})
+    for value, label in hidden:
+        secrets.add(value, label)
+    for number, label in numbers.items():
+        secrets.add_number(number, label)
     return secrets
 
 
-def _add_from_settings(secrets: Secrets, value: Any, key: str, variables: Mapping[str, str]) -> None:
+def _in_the_environment(variables: Mapping[str, str], declared: Declared) -> Iterator[tuple[str, str]]:
+    """Secrets and their labels. A Python tool can echo a variable that the manifest never names."""
+    for name, value in variables.items():
+        if (said := ruling(declared, name)) is False:
+            continue
+        if said or (hint_of(name) >= Hint.KEY and name not in ("PWD", "OLDPWD") and len(value) >= _SHORT):
+            yield value, name
+        if "://" in value:
+            yield from ((part, name) for part in _secrets_in(value, tokens="hook" in name.lower()))
+
+
+def declared_in(document: Any) -> dict[str, bool]:
+    """Whatever is wrong with it is reported when the manifest is validated, by which time secrets must be known."""
+    table = document.get("secrets")
+    return (
+        {str(name): said for name, said in table.items() if isinstance(said, bool)} if isinstance(table, dict) else {}
+    )
+
+
+def ruling(declared: Declared, *names: str) -> bool | None:
+    """What the manifest says of the first of `names` that it has, in any case."""
+    folded = {name.casefold(): said for name, said in declared.items()}
+    return next((folded[name.casefold()] for name in names if name.casefold() in folded), None)
+
+
+def settings_in(
+    value: Any, entry: str = "", path: KeyPath = (), name: str = "", place: Place | None = "setting"
+) -> Iterator[Setting]:
     if isinstance(value, dict):
-        for name, item in value.items():
-            _add_from_settings(secrets, item, name, variables)
+        keyed_by_name = place == "setting" and name in _KEYED_BY_NAME and path[-1] == name
+        for key, item in value.items():
+            inner = _place_under(key, item) if place == "setting" and not keyed_by_name else place
+            owner = entry or (key if keyed_by_name and name != "profiles" else str(value.get("name", "")))
+            inherits = (key == "value" and name) or (name == "credentials" and Hint.PUBLIC < hint_of(key) < Hint.SECRET)
+            yield from settings_in(
+                item, owner, (*path, key), name if inherits and isinstance(item, str) else key, inner
+            )
     elif isinstance(value, list):
-        for item in value:
-            _add_from_settings(secrets, item, key, variables)
+        for index, item in enumerate(value):
+            option = re.fullmatch(r"--([\w-]+)", str(value[index - 1])) if index and str(item)[:1] != "-" else None
+            yield from settings_in(item, entry, (*path, index), option[1] if option else name, place)
+    elif isinstance(value, str) and name.endswith("_env_var"):
+        yield Setting(entry, path, name.removesuffix("_env_var"), f"${{{value}}}", place)
     elif isinstance(value, str | int) and not isinstance(value, bool):
-        _add_from_text(secrets, str(value), key, variables)
+        yield Setting(entry, path, name, str(value), place, is_number=isinstance(value, int) and "body" in path)
 
 
-def _add_from_text(secrets: Secrets, text: str, key: str, variables: Mapping[str, str]) -> None:
-    if key.endswith("_env_var"):
-        text, key = f"${{{text}}}", key.removesuffix("_env_var")
-    used = [match for match in VARIABLE.finditer(text) if match["variable"]]
-    for match in used:
-        name, value = match["variable"], value_of(match, variables) or ""
-        if says_secret(name) or says_secret(key):
-            secrets.add(value, name)
-        is_url = _add_from_url(secrets, value, name, tokens=True)
-        if not (is_url or len(value) < _SHORT or value.lower() in _STAGES or _says_public(name) or _says_public(key)):
-            secrets.add(value, name)
-    # `key: name` is as likely to name a column or a field as to be a credential.
-    plain_key = key.lower() in ("key", "keys") and not re.search(r"\d", text)
-    if not (used or plain_key or "{{" in text or _is_argument_help(text)) and says_secret(key):
-        secrets.add(re.sub(r"(?i)^(bearer|basic|token) ", "", text), key)
-    _add_from_url(secrets, fill(text, variables), key, tokens="webhook" in key.lower() or "://hooks." in text)
+def _place_under(key: str, item: Any) -> Place | None:
+    if key in _DESCRIPTIONS:
+        return None
+    return "header" if key in _HEADERS and isinstance(item, dict) else "data" if key in _DATA else "setting"
 
 
-def _is_argument_help(text: str) -> bool:
-    """`parameters: {key: string}` and `{token: The page to fetch}` describe an argument and hold no secret."""
-    return text in ("string", "integer", "number", "boolean") or text.count(" ") > 3
+def values_in(setting: Setting, variables: Mapping[str, str], declared: Declared) -> Iterator[Value]:
+    """Its variables, and then what is written out. Those may overlap, as a URL does with its query's values."""
+    text = _PLACEHOLDER.sub(lambda found: ("_" if found[0] in _ESCAPES else _GAP) * len(found[0]), setting.text)
+    parts = list(_parts(setting.name, text, setting.place)) if setting.place else []
+
+    def decided(guess: bool, name: str, variable: str = "") -> bool:
+        said = ruling(declared, variable, f"{setting.entry}.{name}", name) if declared else None
+        return guess if said is None else said
+
+    for found in VARIABLE.finditer(setting.text):
+        if variable := found["variable"]:
+            value = value_of(found, variables) or ""
+            around = [part for part in parts if part.span[0] <= found.start() and found.end() <= part.span[1]]
+            # That a URL is public says nothing of each variable in it.
+            names = [part.name for part in around if hint_of(part.name) or part.span == found.span()]
+            guess = any(part.certain for part in around) or is_secret(value, "variable", *names, variable)
+            name = around[-1].name if around else setting.name
+            yield Value(name, found.span(), value, decided(guess, name, variable), "variable", variable)
+    query = text.find("?")
+    for part in parts:
+        start, end = part.span
+        if _GAP not in text[start:end]:
+            value = _ESCAPE.sub(lambda found: _ESCAPES[found[0]], setting.text[start:end])
+            meant = unquote_plus(value) if 0 <= query < start else value
+            guess = part.certain or is_secret(meant, part.place, part.name)
+            # An address inside an address is encoded, and may have a secret of its own.
+            guess = guess or (meant != value and any(_secrets_in(meant, tokens=False)))
+            yield Value(part.name, part.span, value, decided(guess, part.name), part.place)
+        elif decided(part.certain or hint_of(part.name) >= Hint.KEY, part.name):
+            # Beside a placeholder, as in "Bearer sk-… {{ tenant }}", the words are no part of the secret.
+            for word in re.compile(r'[^\s;,="\0]{4,}(?:=+(?![^\s;,"]))?').finditer(text, start, end):
+                if not is_ordinary(word[0]) and word[0] == setting.text[slice(*word.span())]:
+                    yield Value(part.name, word.span(), word[0], True, part.place)
 
 
-def _add_from_url(secrets: Secrets, text: str, name: str, *, tokens: bool) -> bool:
-    """Add the secret parts of `text` if it is a URL, and say whether it is one."""
-    if not (url := _URL.fullmatch(text)):
-        return False
-    # A password that is also the user's or the database's name is shown with every table anyway.
-    password = "" if url["password"] in (url["user"], url["rest"].strip("/")) else url["password"] or ""
-    found = [password, unquote(password)]
-    found += [unquote_plus(v) for k, v in re.findall(r"[?&;]([^=&;]+)=([^&;#]*)", url["rest"]) if says_secret(k)]
-    if tokens and text.lower().startswith("http"):
-        found += _TOKEN_LIKE.findall(f"{url['user'] or ''} {url['rest']}")
-    for value in found:
-        if "{{" not in value and "${" not in value:
-            secrets.add(value, name)
-    return True
+def _parts(name: str, text: str, place: Place, *, tokens: bool = False) -> Iterator[_Part]:
+    """The whole comes first. With `tokens`, whatever looks random in a URL's path is one, as in a webhook's."""
+    scheme = (_ANY_SCHEME if name.lower().endswith("authorization") else _SCHEME).match(text)
+    if scheme and (place == "header" or hint_of(name) >= Hint.KEY):
+        # "Basic" is also a plan, and "Token" the start of a sentence.
+        yield _Part(name, (scheme.end(), len(text)), place, certain=scheme[0].lower().startswith("bearer"))
+    else:
+        yield _Part(name, (0, len(text)), place)
+    url = _WEB_URL.match(text)
+    inner: Place = "data" if place == "header" or (url and place == "setting" and name) else place
+    for rule in _FIELDS if _HAS_FIELDS.search(text) else ():
+        for found in rule.finditer(text):
+            yield _Part(unquote_plus(found["name"]), found.span("value" if found["value"] else "number"), inner)
+    yield from _password_in(text)
+    for credential in find_credentials(text):
+        if credential.kind != "password" or not _OTHER_URL.match(text):
+            # Where it is the whole value, it goes by the value's name.
+            is_all = credential.end == len(text) and credential.start == (scheme.end() if scheme else 0)
+            yield _Part(name if is_all else credential.kind, (credential.start, credential.end), inner, certain=True)
+    if url:
+        if url["user"] and is_random(url["user"]):
+            yield _Part("token", url.span("user"), inner, certain=True)
+        is_hook = tokens or "hook" in f"{name} {url[0]}".lower()
+        for found in re.compile(r"(?<=/bot)\d+:[\w-]{20,}|(?<![\w-])[\w-]{16,}").finditer(text, *url.span("path")):
+            if ":" in found[0] or (is_hook and not is_ordinary(found[0])):
+                yield _Part("token", found.span(), inner, certain=True)
+
+
+def _password_in(text: str) -> Iterator[_Part]:
+    """Of a setting that is one URL. Outside the web, its password may hold any character as it is."""
+    url = _OTHER_URL.fullmatch(text)
+    # One that is also the user's or the database's name is shown with every table anyway.
+    if url and (url["password"] not in (url["user"], url["name"]) or _GAP in url["password"]):
+        yield _Part("password", url.span("password"), "setting", certain=True)
+
+
+def _secrets_in(value: str, *, tokens: bool) -> Iterator[str]:
+    """Those inside the value of a variable, such as a URL or a connection string."""
+    for part in list(_parts("url" if tokens else "", value, "setting", tokens=tokens))[1:]:
+        text = value[slice(*part.span)]
+        if part.certain or is_secret(text, part.place, part.name):
+            yield from _readings(text, value, part.span[0])
+
+
+def _readings(secret: str, source: str, start: int) -> list[str]:
+    """As it is written, and as a server reads it."""
+    return [secret, decoded(secret, source, start)] if source.find("://", 0, start) >= 0 else [secret]
+
+
+def decoded(part: str, url: str, start: int) -> str:
+    return (unquote_plus if url.find("?", 0, start) >= 0 else unquote)(part)

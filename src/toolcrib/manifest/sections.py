@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
 
 from toolcrib.core.settings import AnyCase, Name, Settings, TextList
 
@@ -153,6 +153,8 @@ class Document(Settings):
     """Changes for one environment, chosen with --profile or TOOLCRIB_PROFILE."""
     timezone: str | None = None
     """The IANA time zone in which agents are told today's date. By default, the machine's."""
+    secrets: dict[str, StrictBool] = {}
+    """`true` or `false` for a variable, a header or field, or `TOOL.FIELD`: whether its value is a secret."""
     privacy: Privacy = Field(default_factory=Privacy)
     """How personal identifiers are found."""
     history: History = Field(default_factory=History)

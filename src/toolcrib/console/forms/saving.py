@@ -1,8 +1,10 @@
 """Writing a form to the manifest, with the changes to other entries that it entails, and putting it in service."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from toolcrib.console.forms.fields import Problems
+from toolcrib.console.forms.renaming import agents_in, names_in, rename_in_cases, rename_in_manifest
 from toolcrib.console.forms.tool import entry_in, stamp_of
 from toolcrib.console.language import _
 from toolcrib.console.state import Console
@@ -11,22 +13,42 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing import edit_manifest
 from toolcrib.manifest.references import split_address
+from toolcrib.workspace import Workspace
 
 
 async def save(
-    console: Console, change: Callable[[JsonObject], None], secrets: Mapping[str, str] | None = None
+    console: Console,
+    change: Callable[[JsonObject, Mapping[str, str]], None],
+    *,
+    secrets: Mapping[str, str] | None = None,
+    replacing: Collection[str] = (),
+    renames: Sequence[tuple[str, str]] = (),
 ) -> None:
-    """`change` gets the file as it is under the editing lock."""
+    """`change` gets the file as it is under the editing lock, and the name that each of `secrets` got there.
+
+    `renames` are the old and new names of the entries and actions that it renames.
+    """
     console.require_one_machine()
     await console.require_sound_file()
     service = console.service
-    await in_thread(
-        lambda: edit_manifest(service.path, lambda document, _names: change(document), secrets=secrets, overwrite=True)
-    )
+    await in_thread(lambda: edit_manifest(service.path, change, secrets=secrets, overwrite=replacing))
     try:
         await service.reload()
     except ManifestError as error:
         raise ManifestError(_("It is saved, but not in service: {reason}", reason=error)) from None
+    if renames := [(old, new) for old, new in renames if old and old != new]:
+        with service.using() as crib:
+            await _follow(crib, renames)
+
+
+async def _follow(crib: Workspace, renames: Sequence[tuple[str, str]]) -> None:
+    from toolcrib.evals.cases import default_file
+
+    for old, new in renames:
+        await crib.rename(old, new)
+    for old, new in renames:
+        names = {*crib.manifest.tools, *crib.manifest.agents, old} - {new}
+        await in_thread(partial(rename_in_cases, default_file(crib.manifest), old, new, names))
 
 
 def put_entry(document: JsonObject, section: str, original: str, stamp: str, entry: JsonObject) -> None:
@@ -43,14 +65,14 @@ def put_entry(document: JsonObject, section: str, original: str, stamp: str, ent
         message = _("Someone else has changed this since you opened it. Nothing was saved; what you typed is here.")
         raise Problems({"": message}, newer=stamp_of(current))
     if name != original:
-        _rename(document, section, original, name)
+        rename_in_manifest(document, section, original, name)
     entries[entries.index(current)] = entry
 
 
 def remove_entry(document: JsonObject, section: str, name: str, stamp: str) -> None:
     current = entry_in(document, section, name)
     put_entry(document, section, name, stamp, current)
-    for agent in document.get("agents") or ():
+    for _name, agent in agents_in(document):
         revoke(document, agent, name)
     for profile in (document.get("profiles") or {}).values():
         profile.get(section, {}).pop(name, None)
@@ -64,7 +86,7 @@ def addresses_of(agent: JsonObject) -> list[str]:
 
 def granted(document: JsonObject, agent: JsonObject, name: str) -> list[str]:
     """The agent's references to an entry, or to actions of it."""
-    names = {str(entry.get("name")) for section in ("tools", "agents") for entry in document.get(section) or ()}
+    names = names_in(document)
     return [address for address in addresses_of(agent) if (split_address(address, names) or ("",))[0] == name]
 
 
@@ -75,21 +97,9 @@ def revoke(document: JsonObject, agent: JsonObject, name: str) -> None:
 
 def follow_actions(document: JsonObject, name: str, addresses: Collection[str]) -> None:
     """An agent that names an action which is no longer there would keep the whole manifest from loading."""
-    for agent in document.get("agents") or ():
+    for user, agent in agents_in(document):
         if lost := set(granted(document, agent, name)) - {name, *addresses}:
             if len(addresses) != 1:
-                message = _("The agent {agent} uses {tool}, which this removes.", agent=agent["name"], tool=min(lost))
+                message = _("The agent {agent} uses {tool}, which this removes.", agent=user, tool=min(lost))
                 raise Problems({"": message})
             agent["tools"] = [next(iter(addresses)) if old in lost else old for old in addresses_of(agent)]
-
-
-def _rename(document: JsonObject, section: str, old: str, new: str) -> None:
-    for agent in document.get("agents") or ():
-        if own := granted(document, agent, old):
-            agent["tools"] = [new + one.removeprefix(old) if one in own else one for one in addresses_of(agent)]
-    for profile in (document.get("profiles") or {}).values():
-        if old in profile.get(section, {}):
-            profile[section][new] = profile[section].pop(old)
-    hook, key = (document.get("webhooks") or {}).get("whatsapp") or {}, "agent" if section == "agents" else "reply_with"
-    if hook.get(key) == old:
-        hook[key] = new

@@ -1,19 +1,22 @@
 """The tool editor's form as an entry: the one that it started from, with what has been typed laid over it."""
 
-import copy
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from toolcrib.console.forms import arguments
+from toolcrib.console.forms import arguments, secrecy
 from toolcrib.console.forms.fields import Field, apply, missing
 from toolcrib.console.forms.kinds import Layout, is_one_request, kind_of, layout_of, runs_code
-from toolcrib.console.forms.vault import Vault, sources_in, variables_in
 from toolcrib.console.language import _
+from toolcrib.core.classifier import Hint, hint_of
 from toolcrib.core.errors import NotFound, UsageError
-from toolcrib.core.values import JsonObject, canonical, parse
+from toolcrib.core.values import JsonObject, canonical, dump, parse
 from toolcrib.core.variables import VARIABLE, missing_in
+from toolcrib.editing.vault import Vault, variables_in
 from toolcrib.manifest import Manifest
+from toolcrib.manifest.environment import from_environment
+from toolcrib.manifest.secret_rules import declared_in
 from toolcrib.server.errors import Forbidden
 
 
@@ -23,10 +26,16 @@ class ToolForm:
     """The entry's name in the file; empty for a new one."""
     entry: JsonObject
     layout: Layout
+    manifest: Manifest
     vault: Vault
+    boxes: list[secrecy.Box]
     problems: dict[str, str] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
     """Variables for secrets that were written out in the entry."""
+    replacing: frozenset[str] = frozenset()
+    """Variables that the saved entry already uses, and that get a new value. No other is ever overwritten."""
+    choices: Mapping[str, bool] = field(default_factory=dict)
+    """For the manifest's `secrets`."""
 
     @property
     def name(self) -> str:
@@ -41,8 +50,17 @@ class ToolForm:
 
     def has_secret(self, one: Field) -> bool:
         written = f"${{{one.label}}}" if one.name.startswith("secret:") else str(one.value_in(self.entry) or "")
-        known = {**self.vault.manifest.variables, **dict.fromkeys(self.held, "held")}
+        known = {**self.manifest.variables, **dict.fromkeys(self.held, "held")}
         return bool(written) and not missing_in(written, known)
+
+    def may_set(self, name: str) -> bool:
+        """`.env` is exported, so a name such as LD_PRELOAD, or one that a command uses, would be a way to run code."""
+        stem = re.sub(r"_\d+$", "", name)
+        is_credential = hint_of(stem) >= Hint.PERHAPS or stem.endswith(("_USERNAME", "_ID"))
+        if not is_credential or name.upper().startswith("TOOLCRIB_") or from_environment(name):
+            return False
+        users = (entry.place.source for entry in self.manifest.tools.values() if name in dump(entry.place.source))
+        return not any(runs_code(user, self.manifest.path.parent) for user in users)
 
 
 def stamp_of(entry: JsonObject) -> str:
@@ -61,33 +79,47 @@ def require_no_code(entry: JsonObject, manifest: Manifest) -> None:
         raise Forbidden(_("This tool runs code on the server, so it can be changed only in the file."))
 
 
-def opened(entry: JsonObject, manifest: Manifest, original: str = "") -> ToolForm:
+def vault_for(document: JsonObject, manifest: Manifest) -> Vault:
+    return Vault({*manifest.variables, *variables_in(document)}, declared_in(document))
+
+
+def opened(entry: JsonObject, document: JsonObject, manifest: Manifest, original: str = "") -> ToolForm:
     """Before anything is typed."""
     require_no_code(entry, manifest)
-    vault, layout = Vault(manifest), layout_of(entry, manifest.path.parent)
-    entry = copy.deepcopy(vault.lift(entry, layout.keys))
-    return ToolForm(original, entry, layout, vault, held=frozenset(vault.values))
+    vault, layout = vault_for(document, manifest), layout_of(entry, manifest.path.parent)
+    entry = vault.lift(entry, layout.keys)
+    boxes = secrecy.boxes_for(entry, {**manifest.variables, **vault.values}, vault.declared)
+    return ToolForm(original, entry, layout, manifest, vault, boxes, held=frozenset(vault.values))
 
 
 def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest) -> ToolForm:
     original = typed.get("original", "")
-    form = opened(entry_in(document, "tools", original) if original else _draft(typed), manifest, original)
+    stored = entry_in(document, "tools", original) if original else {}
+    form = opened(stored or _draft(typed), document, manifest, original)
     entry, vault = form.entry, form.vault
     problems = apply(form.layout.fields, typed, entry)
     if is_one_request(entry) and not problems:
         arguments.declare(entry, typed)
     for name in variables_in(entry):
         if value := typed.get(f"secret:{name}", "").strip():
-            if vault.may_set(name):
+            if form.may_set(name):
                 vault.values[name] = value
             else:
                 problems[f"secret:{name}"] = _("This variable can be set only on the server.")
     for one in form.layout.fields:
         if one.widget == "secret" and (value := typed.get(one.name, "").strip()):
-            one.put(entry, _reference(value, str(one.value_in(entry) or ""), form, one))
+            one.put(entry, _reference(value, str(one.value_in(entry) or ""), form, one, document))
     if not original:
         order = ["name", "kind", "preset", *(one.name.partition(".")[0] for one in form.layout.fields), *entry]
         entry = {key: entry[key] for key in order if key in entry}
+    # What the manifest says of this entry's fields holds under its new name too.
+    vault.declared = {
+        key.replace(original, form.name, 1) if key.startswith(f"{original}.") else key: said
+        for key, said in vault.declared.items()
+    }
+    boxes = secrecy.boxes_for(entry, {**manifest.variables, **vault.values}, vault.declared)
+    choices = secrecy.clicked(boxes, typed)
+    vault.declared = {**vault.declared, **choices}
     before = set(vault.values)
     entry = vault.lift(entry, form.layout.keys)
     for name in vault.values.keys() - set(variables_in(entry)):
@@ -95,18 +127,17 @@ def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest
     problems = missing(form.layout.fields, entry) | problems
     if form.name != original and (form.name in manifest.tools or form.name in manifest.agents):
         problems["name"] = _("This name is taken.")
-    return ToolForm(original, entry, form.layout, vault, problems, form.held | (vault.values.keys() - before))
+    held, replacing = form.held | (vault.values.keys() - before), frozenset(variables_in(stored))
+    return ToolForm(original, entry, form.layout, manifest, vault, boxes, problems, held, replacing, choices)
 
 
-def _reference(value: str, current: str, form: ToolForm, one: Field) -> str:
+def _reference(value: str, current: str, form: ToolForm, one: Field, document: JsonObject) -> str:
     """A new secret replaces the value of the entry's variable, unless other entries rely on that too."""
     if VARIABLE.fullmatch(value):
         return value
     name = (match["variable"] if (match := VARIABLE.fullmatch(current)) else "") or ""
-    manifest = form.vault.manifest
-    own = manifest.tools[form.original].place.source if form.original in manifest.tools else None
-    others = [source for source in sources_in(manifest) if source is not own]
-    if name and form.vault.may_set(name) and name not in variables_in(others):
+    others = [entry for entry in document.get("tools") or () if str(entry.get("name")) != form.original]
+    if name and form.may_set(name) and name not in variables_in(document | {"tools": others}):
         form.vault.values[name] = value
         return current
     return form.vault.keep(value, form.name, one.name.removeprefix("with."))

@@ -63,11 +63,11 @@ async def save(visit: Visit) -> Response:
     if set(chosen) != set(had):
         entry["tools"] = [address for address in dict.fromkeys([*had, *chosen]) if address in chosen]
 
-    def change(document: JsonObject) -> None:
+    def change(document: JsonObject, _names: object) -> None:
         saving.put_entry(document, "agents", original, visit.text("replace") or visit.text("stamp"), entry)
 
     try:
-        await saving.save(visit.console, change)
+        await saving.save(visit.console, change, renames=[(original, str(entry["name"]))])
     except ManifestError as error:
         words = str(error).replace(str(visit.service.path), visit.service.path.name)
         for one in fields:
@@ -81,7 +81,7 @@ async def save(visit: Visit) -> Response:
 @routes.on("POST", "/agents/delete")
 async def delete(visit: Visit) -> Response:
     name, stamp = visit.text("original"), visit.text("stamp")
-    await saving.save(visit.console, lambda document: saving.remove_entry(document, "agents", name, stamp))
+    await saving.save(visit.console, lambda document, _names: saving.remove_entry(document, "agents", name, stamp))
     return visit.go("/agents")
 
 

@@ -13,7 +13,6 @@ from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Problems, read_json
 from toolcrib.console.forms.kinds import is_one_request, runs_code
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
-from toolcrib.console.forms.vault import variables_in
 from toolcrib.console.language import _
 from toolcrib.console.timeline import timeline_of
 from toolcrib.console.trial import actions_of, manifest_with, trying
@@ -22,6 +21,7 @@ from toolcrib.core.documents import CallRecord, Run, ToolInfo
 from toolcrib.core.errors import Conflict, Unavailable
 from toolcrib.core.events import Event
 from toolcrib.core.values import JsonObject, canonical
+from toolcrib.editing.vault import variables_in
 from toolcrib.engine.recorder import Listener, new_id
 from toolcrib.manifest import AgentConfig, AgentEntry, Manifest
 from toolcrib.manifest.entries import Place
@@ -162,7 +162,7 @@ def _completed(form: ToolForm) -> ToolForm:
         if one.value_in(entry) is None and (one.required or one.name in ("host", "agent")):
             one.put(entry, one.example.partition("{{")[0] or _STAND_IN)
     if "url" not in entry or is_one_request(entry):
-        known = form.vault.manifest.variables
+        known = form.manifest.variables
         values |= {name: _STAND_IN for name in variables_in(entry) if not (name in values or known.get(name))}
     return replace(form, entry=entry, vault=replace(form.vault, values=values), problems={})
 
@@ -209,8 +209,11 @@ def _once(visit: Visit, rehearsal: Rehearsal, shown: CallRecord) -> Callable[[],
             now = await rehearsal.dry_run(crib)
             if _DRAWN.sub("", canonical(now.data)) != _DRAWN.sub("", canonical(shown.data)):
                 raise Conflict(_("What would be sent has changed since it was shown. Nothing was sent."))
+            # The person has just seen and confirmed it, so it is not held as the repeat of an earlier send.
             who: JsonObject = {"approved_by": caller.name, "owner": caller.name, "run_id": run_id, "on_event": tell}
-            return await crib.call(rehearsal.address, rehearsal.arguments, client=rehearsal.client, **who)
+            return await crib.call(
+                rehearsal.address, rehearsal.arguments, client=rehearsal.client, fingerprint=run_id, **who
+            )
 
     async def sent() -> CallRecord:
         service.jobs.admit(caller)

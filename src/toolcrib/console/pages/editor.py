@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -13,21 +13,21 @@ from typing import Any
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from toolcrib.console.forms import arguments, saving
+from toolcrib.console.forms import arguments, saving, secrecy
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.kinds import is_one_request, kind_of, runs_code
 from toolcrib.console.forms.starters import starters
-from toolcrib.console.forms.tool import ToolForm, entry_in, opened, require_no_code, stamp_of, submitted
-from toolcrib.console.forms.vault import Vault
+from toolcrib.console.forms.tool import ToolForm, entry_in, opened, require_no_code, stamp_of, submitted, vault_for
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
 from toolcrib.console.trial import actions_of, manifest_with, trying
 from toolcrib.console.visits import Routes, Visit
-from toolcrib.core.errors import Unavailable, UsageError
+from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.threads import in_thread
-from toolcrib.core.values import JsonObject, dump, map_text
-from toolcrib.core.variables import VARIABLE
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.editing.drafts import Draft, snake_case
+from toolcrib.editing.variables import choose_names, renamed
+from toolcrib.manifest.secret_rules import declared_in
 
 routes = Routes("admin")
 _UPLOADS = ".toolcrib/uploads/"
@@ -38,7 +38,7 @@ _SPECS = "openapi/"
 async def new(visit: Visit) -> Response:
     offered = starters(visit.manifest)
     if starter := offered.get(visit.text("template")):
-        return await _editor(visit, _new_form(visit, starter.entry), title=starter.title)
+        return await _editor(visit, await _new_form(visit, starter.entry), title=starter.title)
     return await visit.page("starters.html", starters=offered)
 
 
@@ -46,8 +46,9 @@ async def new(visit: Visit) -> Response:
 async def from_curl(visit: Visit) -> Response:
     from toolcrib.editing.curl import draft_from_curl
 
+    declared = declared_in(await visit.console.document())
     try:
-        draft = await in_thread(lambda: draft_from_curl(visit.text("curl")))
+        draft = await in_thread(lambda: draft_from_curl(visit.text("curl"), declared=declared))
     except UsageError as error:
         raise Problems({"curl": str(error)}) from None
     # The last note is about writing placeholders in the file, which the form explains in its own way.
@@ -99,11 +100,12 @@ async def save(visit: Visit) -> Response:
     # Only the boxes that were clicked count, so that a grant made elsewhere meanwhile stays.
     before, after = (set(visit.form.getlist(name)) for name in ("had_agent", "agent_may_use"))
 
-    def change(document: JsonObject) -> None:
+    def change(document: JsonObject, names: Mapping[str, str]) -> None:
         if form.original:
             require_no_code(entry_in(document, "tools", form.original), visit.manifest)
-        entry = _with_spec_kept(form.entry, visit.manifest.path.parent)
+        entry = _with_spec_kept(renamed(form.entry, names), visit.manifest.path.parent)
         saving.put_entry(document, "tools", form.original, visit.text("replace") or visit.text("stamp"), entry)
+        secrecy.declare(document, {names.get(key, key): said for key, said in form.choices.items()})
         for agent in document.get("agents") or ():
             if str(agent["name"]) in before - after:
                 saving.revoke(document, agent, form.name)
@@ -112,14 +114,15 @@ async def save(visit: Visit) -> Response:
         if addresses is not None:
             saving.follow_actions(document, form.name, addresses)
 
-    await saving.save(visit.console, change, form.vault.values)
+    renames = [(form.original, form.name), *await _renamed_action(visit, form, addresses or [])]
+    await saving.save(visit.console, change, secrets=form.vault.values, replacing=form.replacing, renames=renames)
     response = await _stored(visit, form.name, saved=True, lacking=addresses is None)
     return visit.in_place(response, url("/tools/edit", name=form.name))
 
 
 @routes.on("POST", "/tools/delete")
 async def delete(visit: Visit) -> Response:
-    def change(document: JsonObject) -> None:
+    def change(document: JsonObject, _names: object) -> None:
         require_no_code(entry_in(document, "tools", visit.text("original")), visit.manifest)
         saving.remove_entry(document, "tools", visit.text("original"), visit.text("stamp"))
 
@@ -127,20 +130,29 @@ async def delete(visit: Visit) -> Response:
     return visit.go("/tools")
 
 
-def _new_form(visit: Visit, entry: JsonObject) -> ToolForm:
+async def _renamed_action(visit: Visit, form: ToolForm, addresses: list[str]) -> list[tuple[str, str]]:
+    """The old and the new address of a single request, both under the entry's new name."""
+    if form.original and is_one_request(form.entry):
+        with visit.service.using() as crib, suppress(ToolcribError):
+            before = [
+                form.name + action.name.removeprefix(form.original) for action in await crib.actions(form.original)
+            ]
+            return list(zip(before, addresses, strict=False))
+    return []
+
+
+async def _new_form(visit: Visit, entry: JsonObject) -> ToolForm:
     base, manifest = entry["name"], visit.manifest
     names = (base if number == 1 else f"{base}_{number}" for number in count(1))
     name = next(name for name in names if name not in manifest.tools and name not in manifest.agents)
-    return opened(entry | {"name": name}, manifest)
+    return opened(entry | {"name": name}, await visit.console.document(), manifest)
 
 
 async def _imported(visit: Visit, draft: Draft, notes: Sequence[str]) -> Response:
-    vault, entry = Vault(visit.manifest), draft.entry
-    # The importer's names may be in use, and saving would then replace another tool's secret.
-    renamed = {f"${{{name}}}": vault.keep(value, name) for name, value in draft.secrets.items()}
-    entry = map_text(entry, lambda text: VARIABLE.sub(lambda match: renamed.get(match[0], match[0]), text))
-    form = replace(_new_form(visit, entry), held=frozenset())
-    unsaved = vault.values | form.vault.values
+    manifest, document = visit.manifest, await visit.console.document()
+    names = choose_names({}, draft.secrets, overwrite=(), reserved=vault_for(document, manifest).taken)
+    form = replace(await _new_form(visit, renamed(draft.entry, names)), held=frozenset())
+    unsaved = {names[name]: value for name, value in draft.secrets.items()} | form.vault.values
     return visit.in_place(await _editor(visit, form, title=_("New tool"), notes=notes, unsaved=unsaved))
 
 
@@ -149,11 +161,13 @@ async def _stored(visit: Visit, name: str, **more: Any) -> Response:
     entry = entry_in(document, "tools", name)
     users = [str(agent["name"]) for agent in document.get("agents") or () if saving.granted(document, agent, name)]
     if runs_code(entry, manifest.path.parent):
-        shown = manifest.secrets.redact_value(Vault(manifest).lift(entry, entry))
+        shown = manifest.secrets.redact_value(vault_for(document, manifest).lift(entry))
         place = manifest.tools[name].place.at() if name in manifest.tools else str(manifest.path)
         values = {"kind": kind_of(entry), "entry": shown, "place": Path(place).name, "agents": list(manifest.agents)}
         return await visit.page("editor.html", title=name, original=name, users=users, **values)
-    return await _editor(visit, opened(entry, manifest, name), title=name, users=users, stamp=stamp_of(entry), **more)
+    return await _editor(
+        visit, opened(entry, document, manifest, name), title=name, users=users, stamp=stamp_of(entry), **more
+    )
 
 
 async def _editor(visit: Visit, form: ToolForm, **more: Any) -> Response:

@@ -52,7 +52,7 @@ async def listing(visit: Visit) -> Response:
 async def switch(visit: Visit) -> Response:
     name, wanted = visit.text("name"), visit.text("on") == "true"
 
-    def change(document: JsonObject) -> None:
+    def change(document: JsonObject, _names: object) -> None:
         require_no_code(entry := entry_in(document, "tools", name), visit.manifest)
         if wanted:
             entry.pop("enabled", None)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from typing import get_args
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
@@ -11,14 +11,14 @@ from toolcrib.core.errors import SettingError
 from toolcrib.core.tools import Setup
 from toolcrib.core.values import JsonObject, dump, map_text
 from toolcrib.core.variables import VARIABLE as WRITTEN_VARIABLE
-from toolcrib.editing.credentials import BOT_TOKEN, HOOK_TOKEN, holds_secret, is_secret, names_a_secret
 from toolcrib.editing.curl.bodies import FILE, body_settings
 from toolcrib.editing.curl.options import Command, read_options
-from toolcrib.editing.curl.vault import Vault, template
-from toolcrib.editing.curl.words import END, MARKED, VARIABLE, refuse, split_command
+from toolcrib.editing.curl.words import END, MARKED, VARIABLE, refuse, split_command, template
 from toolcrib.editing.drafts import Draft, snake_case
+from toolcrib.editing.vault import Vault
 from toolcrib.kinds.http import HttpConfig, Service
 from toolcrib.kinds.http.config import Method
+from toolcrib.manifest.secret_rules import Declared
 
 _URL = re.compile(
     r"(?:(?P<scheme>\w+)://)?(?:(?P<login>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)\??(?P<query>[^#]*)"
@@ -33,8 +33,8 @@ _ARGUMENTS_NOTE = (
 )
 
 
-def draft_from_curl(text: str, *, name: str = "") -> Draft:
-    """`name` is the entry's; by default it comes from the host. Raises UsageError, with the reason."""
+def draft_from_curl(text: str, *, name: str = "", declared: Declared | None = None) -> Draft:
+    """`name` is the entry's, by default from the host. `declared` is the manifest's `secrets`. Raises UsageError."""
     words = split_command(text)
     command, notes = read_options(words), list[str]()
     if len(command.urls) != 1:
@@ -43,22 +43,22 @@ def draft_from_curl(text: str, *, name: str = "") -> Draft:
     if (url["scheme"] or "http").lower() not in ("http", "https") or not url["host"]:
         raise refuse("its URL is not an http:// or https:// address")
     name = name or _name_for(url["host"])
-    vault = Vault(name, {found for word in words for found in re.findall(rf"{VARIABLE}(\w+)", word)})
-    headers = _headers(command, url["host"], vault)
+    vault = Vault({found for word in words for found in re.findall(rf"{VARIABLE}(\w+)", word)}, declared or {})
+    headers = _headers(command, url["host"])
     media_key = next((key for key in headers if key.lower() == "content-type"), "")
-    body = body_settings(command, headers.get(media_key, ""), vault, notes)
+    body = body_settings(command, headers.get(media_key, ""), notes)
     if body:
         headers.pop(media_key, None)
     method = _method(command, bool(body))
-    settings = {"method": method, "url": _url(command, url, vault), "headers": headers}
-    settings |= {"auth": _auth(command, url["login"], headers, vault)}
+    settings = {"method": method, "url": _url(command, url), "headers": headers}
+    settings |= {"auth": _auth(command, url["login"], headers, name, vault)}
     written = map_text({key: value for key, value in settings.items() if value} | body, template)
-    entry = {"name": name, "kind": "http", **written, **_limits(command, notes)}
-    if samples := [variable for variable, value in vault.secrets.items() if _SAMPLE.fullmatch(value)]:
+    entry = vault.lift({"name": name, "kind": "http", **written, **_limits(command, notes)})
+    if samples := [variable for variable, value in vault.values.items() if _SAMPLE.fullmatch(value)]:
         notes.append(f"The command gives only a placeholder for {', '.join(samples)}. Put the real value in .env.")
     if re.search(r"(?<![{$])\{\w+\}", entry["url"]):
         notes.append("A {name} in the URL is sent as it is. Write {{ name }} to make it an argument.")
-    return Draft(entry, [method.lower()], vault.secrets, _arguments(entry, vault), notes=[*notes, _ARGUMENTS_NOTE])
+    return Draft(entry, [method.lower()], vault.values, _arguments(entry, vault), notes=[*notes, _ARGUMENTS_NOTE])
 
 
 def _name_for(host: str) -> str:
@@ -78,30 +78,19 @@ def _method(command: Command, has_body: bool) -> str:
     return method
 
 
-def _url(command: Command, url: re.Match[str], vault: Vault) -> str:
+def _url(command: Command, url: re.Match[str]) -> str:
     host, path = url["host"], url["path"]
     # A variable at the start, as in $BASE/items, brings its own scheme.
     scheme = url["scheme"] or ("" if host.startswith(VARIABLE) and host.endswith(END) else "http")
-    path = BOT_TOKEN.sub(lambda token: vault.hide("token", token[0]), path)
-    if re.search(r"hook", host + path, re.I):
-        path = HOOK_TOKEN.sub(lambda token: vault.hide("token", token[0]), path)
     if "upload-file" in command.last and path.rpartition("/")[2] == "":
         path = f"{path or '/'}{FILE}"
     added = [command.data] if "get" in command.last and command.data else []
     pairs = [pair for text in (url["query"], *added, *command.query) for pair in text.split("&") if pair]
-    query = "&".join(_query_pair(pair, vault) for pair in pairs)
+    query = "&".join(pairs)
     return f"{scheme.lower() + '://' if scheme else ''}{host}{path}{'?' if query else ''}{query}"
 
 
-def _query_pair(pair: str, vault: Vault) -> str:
-    name, _, written = pair.partition("=")
-    value = unquote_plus(written)
-    if is_secret(unquote_plus(name), value) or holds_secret(value):
-        return f"{name}={vault.hide(unquote_plus(name), value)}"
-    return pair
-
-
-def _headers(command: Command, host: str, vault: Vault) -> dict[str, str]:
+def _headers(command: Command, host: str) -> dict[str, str]:
     found: dict[str, tuple[str, list[str | None]]] = {}
     for name, value in command.headers:
         found.setdefault(name.lower(), (name, []))[1].append(value)
@@ -112,22 +101,16 @@ def _headers(command: Command, host: str, vault: Vault) -> dict[str, str]:
     for key, (name, values) in found.items():
         given = [value for value in values if value is not None]
         text = ("; " if key == "cookie" else ", ").join(dict.fromkeys(given))
-        if not given or key in _DROPPED or (key == "host" and text.lower() == host.lower()):
-            continue
-        if key.endswith("authorization"):
-            scheme = next(re.finditer(r"(?:[A-Za-z][\w-]{1,19} +(?=\S))?", text))[0]
-            headers[name] = scheme + vault.hide("token", text[len(scheme) :])
-        else:
-            label = re.sub(r"(?i)^x-", "", name)
-            headers[name] = vault.hide(label, text) if names_a_secret(name) else vault.field(label, text)
+        if given and key not in _DROPPED and not (key == "host" and text.lower() == host.lower()):
+            headers[name] = text
     return headers
 
 
-def _auth(command: Command, in_url: str | None, headers: dict[str, str], vault: Vault) -> JsonObject:
+def _auth(command: Command, in_url: str | None, headers: dict[str, str], name: str, vault: Vault) -> JsonObject:
     if "authorization" in map(str.lower, headers):
         return {}
     if token := command.last.get("oauth2-bearer"):
-        return {"type": "bearer", "token": vault.hide("token", token)}
+        return {"type": "bearer", "token": token}
     if not (login := command.last.get("user", in_url)):
         return {}
     # The first colon outside a variable, whose default may hold one.
@@ -139,9 +122,11 @@ def _auth(command: Command, in_url: str | None, headers: dict[str, str], vault: 
         raise refuse("--user is one variable. Write it as two: -u $USER_NAME:$PASSWORD")
     elif not split:
         # curl would ask for it.
-        password = vault.variable("password")
-    auth = {"type": "basic", "username": vault.hide("username" if password else "api_key", user)}
-    return auth | ({"password": vault.hide("password", password)} if password else {})
+        password = f"{VARIABLE}{vault.name_for(None, name, 'password')}{END}"
+    if user and not MARKED.search(user):
+        # With no password, or a token one such as "X", the user name is the key.
+        user = f"{VARIABLE}{vault.name_for(user, name, 'username' if len(password) > 1 else 'api_key')}{END}"
+    return {"type": "basic", "username": user} | ({"password": password} if password else {})
 
 
 def _limits(command: Command, notes: list[str]) -> JsonObject:
@@ -164,7 +149,7 @@ def _arguments(entry: JsonObject, vault: Vault) -> list[str]:
         unset[start["variable"]] = "https://example.com"
     try:
         config = HttpConfig.model_validate(entry | {"ca_file": ""})
-        return list(Service(config, Setup(Path()), unset | vault.secrets).endpoint(config).arguments.slots)
+        return list(Service(config, Setup(Path()), unset | vault.values).endpoint(config).arguments.slots)
     except SettingError as error:
         raise refuse(str(error).rstrip(".")) from None
     except ValidationError as error:

@@ -6,10 +6,9 @@ from decimal import Decimal
 from itertools import groupby
 from urllib.parse import unquote_plus
 
+from toolcrib.core.classifier import is_secret
 from toolcrib.core.values import Json, JsonObject, too_deep
-from toolcrib.editing.credentials import names_a_secret
 from toolcrib.editing.curl.options import Command
-from toolcrib.editing.curl.vault import Vault
 from toolcrib.editing.curl.words import ARGUMENT, END, MARKED, refuse
 from toolcrib.editing.drafts import snake_case
 
@@ -19,13 +18,13 @@ _STRING_OR_ARGUMENT = re.compile(rf'"(?:[^"\\]|\\.)*"|{ARGUMENT}(\w+){END}')
 _FILE_NOTE = "The file in the command was not read: the tool takes the name of one in files/ as an argument."
 
 
-def body_settings(command: Command, media_type: str, vault: Vault, notes: list[str]) -> JsonObject:
+def body_settings(command: Command, media_type: str, notes: list[str]) -> JsonObject:
     """`content_type` is among them wherever the request needs one of its own."""
     data, uploads = None if "get" in command.last else command.data, "upload-file" in command.last
     if (data is not None) + bool(command.parts) + uploads > 1:
         raise refuse("it has more than one of --data, --form and --upload-file, which curl refuses too")
     if command.parts:
-        return _multipart(command, vault, notes)
+        return _multipart(command, notes)
     if uploads or command.body_from_file:
         if command.last.get("upload-file") in ("-", ".") or "get" in command.last:
             raise refuse("it takes text from standard input or a file, which is never read. Write the text out")
@@ -39,12 +38,10 @@ def body_settings(command: Command, media_type: str, vault: Vault, notes: list[s
     if "json" in media_type.lower() or (not media_type and data.lstrip().startswith(("{", "["))):
         if not media_type:
             notes.append("The body is sent as application/json. With no Content-Type, curl would call it a form.")
-        return _json_body(data, media_type or "application/json", vault)
+        return _json_body(data, media_type or "application/json")
     if _FORM in (media_type.lower() or _FORM) and (fields := _form_fields(data)):
-        return {"form": _grouped([(name, vault.field(name, value)) for name, value in fields])} | _typed(
-            media_type, _FORM
-        )
-    return {"text": vault.text(data), "content_type": media_type or _FORM}
+        return {"form": _grouped(fields)} | _typed(media_type, _FORM)
+    return {"text": data, "content_type": media_type or _FORM}
 
 
 def _typed(media_type: str, default: str) -> JsonObject:
@@ -55,11 +52,11 @@ def is_fixed_name(name: str) -> bool:
     return not MARKED.search(name) and "{{" not in name and "${" not in name and name not in ("$if", "$each")
 
 
-def _multipart(command: Command, vault: Vault, notes: list[str]) -> JsonObject:
+def _multipart(command: Command, notes: list[str]) -> JsonObject:
     if not all(is_fixed_name(name) for name, _, _ in command.parts):
         raise refuse("the name of a --form field holds a variable or an argument")
     files = {name: snake_case(name) or "file" for name, _, is_file in command.parts if is_file}
-    fields = _grouped([(name, vault.field(name, value)) for name, value, _ in command.parts if name not in files])
+    fields = _grouped([(name, value) for name, value, _ in command.parts if name not in files])
     if any(name in files and not is_file for name, _, is_file in command.parts):
         raise refuse("one --form field holds both a file and text")
     notes += [_FILE_NOTE] if files else []
@@ -93,7 +90,7 @@ def _grouped(fields: list[tuple[str, str]]) -> JsonObject:
     return {name: values[0] if len(values) == 1 else values for name, values in groups.items()}
 
 
-def _json_body(data: str, media_type: str, vault: Vault) -> JsonObject:
+def _json_body(data: str, media_type: str) -> JsonObject:
     bare = [match[1] for match in _STRING_OR_ARGUMENT.finditer(data) if match[1]]
     # An argument with no quotes around it stands for a number, or for any other JSON value.
     settings: JsonObject = {"parameters": dict.fromkeys(bare, "any")} if bare else {}
@@ -108,13 +105,13 @@ def _json_body(data: str, media_type: str, vault: Vault) -> JsonObject:
             raise ValueError("not a body that a manifest can hold")
     except (ValueError, RecursionError):
         text = re.sub(rf'"{ARGUMENT}(\w+){END}"', rf"{ARGUMENT}\1 | json{END}", data)
-        return {"text": vault.text(text), "content_type": media_type} | settings
-    return {"body": _hidden(value, "", vault)} | _typed(media_type, "application/json") | settings
+        return {"text": text, "content_type": media_type} | settings
+    return {"body": value} | _typed(media_type, "application/json") | settings
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
     # A variable is text, so a credential that is a number can only be hidden in a body that is text.
-    numbers = any(type(value) is int and names_a_secret(name) and name.lower() != "key" for name, value in pairs)
+    numbers = any(type(value) is int and is_secret(str(value), "data", name) for name, value in pairs)
     if numbers or len(dict(pairs)) < len(pairs) or not all(is_fixed_name(name) for name, _ in pairs):
         raise ValueError("it would not be sent as it is written")
     return dict(pairs)
@@ -125,11 +122,3 @@ def _number(text: str) -> float:
     if not (number == 0 or 1e-30 < abs(number) < 1e30) or Decimal(text) != Decimal(repr(number)):
         raise ValueError("it would lose digits")
     return number
-
-
-def _hidden(value: Json, name: str, vault: Vault) -> Json:
-    if isinstance(value, dict):
-        return {key: _hidden(item, name if key == "value" and name else key, vault) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_hidden(item, name, vault) for item in value]
-    return vault.field(name, value) if isinstance(value, str) else value

@@ -7,6 +7,7 @@ import codecs
 import re
 
 from toolcrib.core.errors import UsageError
+from toolcrib.kinds.http import literal
 
 MAX_CHARACTERS = 1_000_000
 VARIABLE, ARGUMENT, END = "\ud800", "\ud801", "\ud802"
@@ -37,6 +38,17 @@ _OPERATORS = {
 def refuse(reason: str) -> UsageError:
     """`reason` never quotes a value, since that may be a credential."""
     return UsageError(f"The command cannot be imported: {reason}.")
+
+
+def template(text: str) -> str:
+    """A word as the `http` kind reads it."""
+    if f"${VARIABLE}" in text:
+        raise refuse("it has a $ right before a variable, which a manifest cannot hold. Put the $ in the variable")
+
+    def written(piece: str) -> str:
+        return f"{{{{ {piece[1:-1]} }}}}" if piece[0] == ARGUMENT else f"${{{piece[1:-1]}}}"
+
+    return "".join(written(piece) if index % 2 else literal(piece) for index, piece in enumerate(MARKED.split(text)))
 
 
 def split_command(command: str) -> list[str]:
