@@ -1,179 +1,260 @@
-"""Kill a real process at random moments of a team run with a nested approval, and count repeated writes.
+"""Kill real commands and servers at random moments, let their users ask again, and count writes at the receiving end.
 
-usage: python benchmarks/crash.py [--kills 500] [--seed 1] [--json]
+usage: python benchmarks/crash.py [--kills 2000] [--seed 1] [--json]
+
+A user wants one order refunded, by a team of agents or by a direct call. They ask over the command line, the API or
+the chat endpoint, and go on asking until they get an answer. Meanwhile their process is killed or their connection
+drops. An approver approves whatever is not marked as a repeat, without looking. For a repeat or an unknown outcome,
+they look at the receiving end first.
 """
 
 import argparse
 import asyncio
+import http.client
 import json
 import multiprocessing
 import os
 import random
-import signal
+import socket
+import sys
 import tempfile
+import threading
 import time
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from toolcrib import Event, Workspace
-from toolcrib.core.messages import Call
-from toolcrib.core.model import Request
-from toolcrib.testing import ScriptedModel, call
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from tests.needs import free_port
+from tests.servers.web import Request, WebServer
+from toolcrib import Workspace
+from toolcrib.testing import ScriptedServer, call
 
 MANIFEST = """
+models:
+  default: {provider: openai-compatible, model: m, base_url: "MODEL"}
 tools:
-  - {name: look_up, function: effects.look_up, effect: read}
-  - {name: log, function: effects.write, approval: allow}
-  - {name: refund, function: effects.write}
+  - {name: log, kind: http, method: POST, url: "SHOP/{{ what }}", approval: allow}
+  - {name: refund, kind: http, method: POST, url: "SHOP/{{ what }}"}
 agents:
-  - {name: billing, tools: [look_up, log, refund]}
+  - {name: billing, tools: [log, refund]}
   - {name: manager, tools: [billing, log]}
 """
-EFFECTS = """
-import os, pathlib, signal, time
-
-HERE = pathlib.Path(__file__).parent
-
-def _maybe_die(moment):
-    if (HERE / moment).exists():
-        (HERE / moment).unlink()
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def look_up(order: int):
-    return {"order": order}
-
-def write(what: str):
-    _maybe_die(f"before {what}")
-    time.sleep(0.002)
-    with (HERE / "ledger").open("a") as ledger:
-        ledger.write(what + "\\n")
-    _maybe_die(f"after {what}")
-    time.sleep(0.002)
-"""
-WRITES = ("opened", "refunded", "closed")
-PLANS: dict[str, list[Call | list[Call] | str]] = {
-    "manager": [call("billing", request="Refund order 12."), call("log", what="closed"), "Refunded."],
-    "billing": [[call("look_up", order=12), call("log", what="opened")], call("refund", what="refunded"), "Done."],
-}
+KEY = "an-admin-key-for-this-benchmark"
+FAULTS = ("repeated_writes", "missing_writes", "unfinished_runs")
+_SHOWN = ("kills", "dropped_connections", "orders", "requests", *FAULTS, "unknown_outcomes", "repeats_held")
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(
-    ["toolcrib.workspace", "toolcrib.testing", "toolcrib.kinds.python", "jsonschema_rs", __name__]
-)
+_PRELOADED = "cli.sitting server.serving kinds.http journal.sqlite models.chat models.modes testing"
+_processes.set_forkserver_preload([*(f"toolcrib.{name}" for name in _PRELOADED.split()), "jsonschema_rs", "pytest"])
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: str
-    writes: Counter[str]
-    events: int
-    lost_events: int
-    asked_a_person: int
-    """Writes whose outcome was unknown."""
+def _toolcrib(folder: Path, arguments: list[str]) -> None:
+    from toolcrib.cli import main
+
+    os.chdir(folder)
+    os.environ["TOOLCRIB_API_KEY"] = KEY
+    for number, name in ((1, "out"), (2, "err")):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
+    sys.stdout, sys.stderr = (os.fdopen(number, "w", closefd=False) for number in (1, 2))
+    sys.argv = ["toolcrib", *arguments]
+    main()
 
 
-def prepare(folder: Path) -> Path:
-    folder.mkdir(exist_ok=True)
-    (folder / "toolcrib.yaml").write_text(MANIFEST)
-    (folder / "effects.py").write_text(EFFECTS)
-    for name in ("ledger", "seen"):
-        (folder / name).touch()
-    return folder
+class Shop:
+    """The workspace, with the model and the service that it talks to. A fault is timed from their requests."""
 
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.folder, self.chance, self.total = folder, random.Random(seed), Counter[str]()
+        self.received = Counter[str]()
+        self._countdown, self._fault = 0, lambda: None
+        self._lock = threading.Lock()
 
-def _reply(request: Request) -> Call | list[Call] | str:
-    agent = "manager" if any(tool.name == "billing" for tool in request.tools) else "billing"
-    return PLANS[agent][sum(message.role == "assistant" for message in request.messages)]
-
-
-async def _see_it_through(folder: Path, kill_at_event: int | None) -> None:
-    """Start or resume the run, and act as a careful person would until it ends."""
-    count = 0
-
-    def listen(event: Event) -> None:
-        nonlocal count
-        if event.sequence:
-            with (folder / "seen").open("a") as seen:
-                seen.write(f"{event.run_id} {event.sequence} {event.type}\n")
-            if (count := count + 1) == kill_at_event:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-    async with Workspace.open(folder, models={"default": ScriptedModel(*[_reply] * 6)}) as crib:
-        await crib.tools()
-        (folder / "ready").touch()
-        if stored := await crib.runs():
-            run = await crib.resume(stored[0].id, on_event=listen)
+    def reply(self, request: dict[str, Any]) -> Any:
+        self._tick()
+        order = request["messages"][1]["content"]
+        if any(tool["function"]["name"] == "billing" for tool in request["tools"]):
+            plan = [call("billing", request=order), call("log_post", what=f"{order}-closed"), "Refunded."]
         else:
-            run = await crib.run("manager", "Refund order 12.", on_event=listen)
-        while run.pending:
-            item = run.pending[0]
-            if item.reason == "approval":
-                run = await crib.decide(item.id, "approve", on_event=listen)
+            plan = [call("log_post", what=f"{order}-opened"), call("refund_post", what=f"{order}-refunded"), "Done."]
+        return plan[sum(message["role"] == "assistant" for message in request["messages"])]
+
+    def receive(self, request: Request) -> dict[str, Any]:
+        self.received[request.path[1:]] += 1
+        self._tick()
+        return {}
+
+    def _tick(self) -> None:
+        with self._lock:
+            self._countdown -= 1
+            if self._countdown == 0:
+                self._fault()
+
+    def refund(self, order: str) -> None:
+        """One user's request, seen through to its end."""
+        direct, key = self.chance.random() < 0.3, order if self.chance.random() < 0.2 else None
+        routes = ["cli", "tool-requests"] if direct else ["cli", "runs", "stream", "chat"]
+        routes = [self.chance.choice(routes[1:])] if key else routes
+        attempts = 0
+        while not self._ask(self.chance.choice(routes), order, direct, key, attempts):
+            attempts += 1
+            if self.chance.random() < 0.2:
+                self._attend()
+        while self._attend():
+            pass
+        writes = [f"{order}-{what}" for what in (["opened"] if direct else ["opened", "refunded", "closed"])]
+        self.total["orders"] += 1
+        self.total["repeated_writes"] += sum(max(self.received[what] - 1, 0) for what in writes)
+        self.total["missing_writes"] += sum(not self.received[what] for what in writes)
+
+    def _ask(self, route: str, order: str, direct: bool, key: str | None, attempt: int) -> bool:
+        self.total["requests"] += 1
+        arguments = {"what": f"{order}-opened"}
+        if route == "cli":
+            approval = ["--yes"] * (self.chance.random() < 0.3)
+            words = ["call", "log", "--args", json.dumps(arguments), *approval] if direct else ["run", "manager", order]
+            return self._command(*words)
+        path, body = {
+            "tool-requests": ("tool-requests", {"tool": "log", "parameters": arguments}),
+            "runs": ("runs", {"agent": "manager", "prompt": order}),
+            "stream": ("runs", {"agent": "manager", "prompt": order, "stream": True}),
+            "chat": ("chat/completions", {"model": "manager", "messages": [{"role": "user", "content": order}]}),
+        }[route]
+        headers = {"Idempotency-Key": key} if key else {}
+        if self.chance.random() < 0.5:
+            # As OpenAI's clients do, and others do not.
+            headers["X-Stainless-Retry-Count"] = str(attempt)
+        return self._post(path, body, headers, may_hang_up=True)
+
+    def _attend(self) -> bool:
+        """Settle one thing that waits or was interrupted. False if there is none."""
+        items, interrupted = asyncio.run(self._open_work())
+        if interrupted and (not items or self.chance.random() < 0.5):
+            self._command("resume", self.chance.choice(interrupted).id)
+        elif items:
+            item = self.chance.choice(items)
+            # A request that a dead process had sent may still be on its way in.
+            time.sleep(0.03)
+            arrived = self.received[item.arguments["what"]]
+            if item.reason == "unknown_outcome":
+                decision = "done" if arrived else "retry"
             else:
-                happened = item.arguments["what"] in (folder / "ledger").read_text().split()
-                run = await crib.decide(item.id, "done" if happened else "retry", on_event=listen)
+                needless = "repeats" in item.message and (arrived or "already waits" in item.message)
+                decision = "deny" if needless else "approve"
+            if self.chance.random() < 0.3:
+                self._post(f"pending/{item.id}", {"decision": decision}, {})
+            else:
+                self._command(*([decision] if item.reason == "approval" else ["resolve", f"--{decision}"]), item.id)
+        return bool(items or interrupted)
+
+    async def _open_work(self) -> tuple[list[Any], list[Any]]:
+        async with Workspace.open(self.folder) as crib:
+            return await crib.pending(), await crib.interrupted()
+
+    async def count(self) -> None:
+        async with Workspace.open(self.folder) as crib:
+            for run in await crib.runs(limit=-1):
+                self.total["unfinished_runs"] += run.status in ("running", "waiting")
+                for event in await crib.events(run.id):
+                    item = event.data.get("pending", {})
+                    self.total["unknown_outcomes"] += item.get("reason") == "unknown_outcome"
+                    self.total["repeats_held"] += "repeats" in item.get("message", "")
+
+    def _command(self, *words: str) -> bool:
+        with self._process(*words, "--json") as process:
+            self._arm(lambda: self._kill_soon(process))
+            process.join()
+        with suppress(ValueError):
+            return bool(json.loads((self.folder / "out").read_text()))
+        if process.exitcode >= 0:
+            raise RuntimeError((self.folder / "err").read_text())
+        self.total["kills"] += 1
+        return False
+
+    def _post(self, path: str, body: Any, headers: dict[str, str], *, may_hang_up: bool = False) -> bool:
+        port = free_port()
+        with self._process("serve", "--port", str(port)) as process:
+            while may_hang_up and self.chance.random() < 0.25:
+                connection = self._connect(port, process)
+                self._arm(lambda: _hang_up(connection))  # noqa: B023
+                if _answered(connection, path, body, headers):
+                    return True
+                self.total["dropped_connections"] += 1
+            connection = self._connect(port, process)
+            self._arm(lambda: self._kill_soon(process))
+            self.total["kills"] += not (answered := _answered(connection, path, body, headers))
+            return answered
+
+    def _connect(self, port: int, process: Any) -> http.client.HTTPConnection:
+        while process.is_alive():
+            with suppress(ConnectionRefusedError):
+                (connection := http.client.HTTPConnection("127.0.0.1", port, timeout=60)).connect()
+                return connection
+            time.sleep(0.005)
+        raise RuntimeError((self.folder / "err").read_text())
+
+    @contextmanager
+    def _process(self, *words: str) -> Iterator[Any]:
+        (self.folder / "out").write_text("")
+        (process := _processes.Process(target=_toolcrib, args=(self.folder, list(words)))).start()
+        try:
+            yield process
+        finally:
+            self._countdown = 0
+            process.kill()
+            process.join()
+
+    def _arm(self, fault: Callable[[], None]) -> None:
+        """At one of the next requests to the model or the service, unless there are too few."""
+        with self._lock:
+            self._countdown, self._fault = self.chance.choice([0, 1, 1, 1, 2, 2, 3, 4, 5]), fault
+
+    def _kill_soon(self, process: Any) -> None:
+        threading.Timer(self.chance.uniform(0, 0.012), process.kill).start()
 
 
-def _child(folder: Path, kill_at_event: int | None) -> None:
-    asyncio.run(_see_it_through(folder, kill_at_event))
+def _hang_up(connection: http.client.HTTPConnection) -> None:
+    with suppress(OSError, AttributeError):
+        connection.sock.shutdown(socket.SHUT_RDWR)
 
 
-def attempt(folder: Path, *, kill_at_event: int | None = None, kill_after: float | None = None) -> bool:
-    """Work on the run in a process of its own. Returns whether that process was killed."""
-    (folder / "ready").unlink(missing_ok=True)
-    process = _processes.Process(target=_child, args=(folder, kill_at_event))
-    process.start()
-    if kill_after is not None:
-        while process.is_alive() and not (folder / "ready").exists():
-            time.sleep(0.0005)
-        time.sleep(kill_after)
-        process.kill()
-    process.join()
-    if process.exitcode not in (0, -signal.SIGKILL):
-        raise RuntimeError(f"The process in {folder} failed with status {process.exitcode}.")
-    return process.exitcode != 0
+def _answered(connection: http.client.HTTPConnection, path: str, body: Any, headers: dict[str, str]) -> bool:
+    try:
+        connection.request("POST", f"/v1/{path}", json.dumps(body), {"Authorization": f"Bearer {KEY}", **headers})
+        response = connection.getresponse()
+        text = response.read()
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+    if response.status not in (200, 409):
+        raise RuntimeError(text)
+    return True
 
 
-async def inspect(folder: Path) -> Outcome:
-    async with Workspace.open(folder) as crib:
-        runs = await crib.runs()
-        events = [event for run in runs for event in await crib.events(run.id)]
-    stored = {f"{event.run_id} {event.sequence} {event.type}" for event in events}
-    return Outcome(
-        status="+".join(run.status for run in runs),
-        writes=Counter((folder / "ledger").read_text().split()),
-        events=len(events),
-        lost_events=len(set((folder / "seen").read_text().splitlines()) - stored),
-        asked_a_person=sum(e.type == "call.pending" and e.data["pending"]["reason"] != "approval" for e in events),
-    )
+def measure(folder: Path, kills: int, seed: int) -> dict[str, int]:
+    shop = Shop(folder, seed)
+    with ScriptedServer(respond=shop.reply) as model, WebServer().on("*", shop.receive) as web:
+        (folder / "toolcrib.yaml").write_text(MANIFEST.replace("MODEL", model.url).replace("SHOP", web.url))
+        while shop.total["kills"] < kills:
+            shop.refund(f"order{shop.total['orders']}")
+    asyncio.run(shop.count())
+    return {name: shop.total[name] for name in _SHOWN}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=500)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--kills", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    chance, total = random.Random(options.seed), Counter[str]()
-    while total["kills"] < options.kills:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = prepare(Path(temporary))
-            # Only a kill that leaves the run unfinished counts, and the recovery is killed in its turn.
-            while total["kills"] < options.kills and attempt(folder, kill_after=chance.uniform(0, 0.06)):
-                if (folder / "seen").read_text().count("run.finished") == 2:
-                    break
-                total["kills"] += 1
-            attempt(folder)
-            outcome = asyncio.run(inspect(folder))
-        total["runs"] += 1
-        total["unfinished_runs"] += outcome.status != "completed"
-        total["duplicates"] += sum(max(outcome.writes[what] - 1, 0) for what in WRITES)
-        total["missing_writes"] += sum(not outcome.writes[what] for what in WRITES)
-        total["lost_events"] += outcome.lost_events
-        total["unknown_outcomes"] += outcome.asked_a_person
+    with tempfile.TemporaryDirectory() as folder:
+        total = measure(Path(folder), options.kills, options.seed)
     print(json.dumps(total) if options.json else "\n".join(f"{name}: {value}" for name, value in total.items()))
-    raise SystemExit(any(total[name] for name in ("unfinished_runs", "duplicates", "missing_writes", "lost_events")))
+    raise SystemExit(any(total[name] for name in FAULTS))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import time
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
-crash = pytest.importorskip("benchmarks.crash")
+crash = pytest.importorskip("tests.runners.team_run")
 
 
 def finish(folder):
