@@ -23,7 +23,7 @@ class Running:
     Each key is named after its role. The user is granted every agent and no tool.
     """
 
-    def __init__(self, url, service, app, loop, cleanup):
+    def __init__(self, url, service, app, loop, cleanup, roles):
         self.url = url
         self.service = service
         self.app = app
@@ -32,9 +32,9 @@ class Running:
         taken = {key.name for key in self.wait(service.keys.ring.all())}
         self.keys = {
             role: self.key(role, role, agents=["*"] * (role == "user"), replace=role in taken)
-            for role in ("admin", "approver", "user")
+            for role in roles
         }
-        self.admin, self.approver, self.user = map(self.client, self.keys.values())
+        vars(self).update({role: self.client(key) for role, key in self.keys.items()})
         self.anonymous = self.client()
 
     def wait(self, coroutine):
@@ -53,7 +53,7 @@ class Running:
 
 
 @contextmanager
-def serving(manifest, model=None, *, models=None, profile=None, port=0, **limits):
+def serving(manifest, model=None, *, models=None, profile=None, port=0, roles=("admin", "approver", "user"), **limits):
     """`model` stands in for `default`, `models` for others by name, and `limits` are fields of Limits."""
     models = ({"default": model} if model else {}) | (models or {})
     started = Future()
@@ -75,7 +75,7 @@ def serving(manifest, model=None, *, models=None, profile=None, port=0, **limits
         service, server, loop = started.result(60)
         try:
             with ExitStack() as cleanup:
-                yield Running(url, service, server.app, loop, cleanup)
+                yield Running(url, service, server.app, loop, cleanup, roles)
         finally:
             server.should_exit = True
             thread.join(90)
