@@ -43,7 +43,9 @@ def keys(request, site, days_after):
     with ExitStack() as stack:
         model, rest = stack.enter_context(ScriptedServer(respond=lambda _: "Done.")), site.manifest.read_text()
         if request.param == "sqlite":
-            site.write(f"models: {{default: {{provider: openai-compatible, model: m, base_url: '{model.url}'}}}}\n{rest}")
+            site.write(
+                f"models: {{default: {{provider: openai-compatible, model: m, base_url: '{model.url}'}}}}\n{rest}"
+            )
             (site.folder / ".toolcrib").mkdir()
             with closing(sqlite3.connect(site.folder / ".toolcrib" / "journal.db")) as journal:
                 journal.executescript((STORED / "sqlite.sql").read_text("utf-8"))

@@ -50,9 +50,9 @@ async def test_a_journal_that_has_been_emptied_is_not_begun_afresh(journal, path
     await journal.aclose()
     path.write_bytes(b"")
     (log := path.with_name("journal.db-wal")).write_bytes(b"what may yet be saved")
-    for work in (Journal(path).runs(), Journal(path).append([started("new")])):
+    for work in (Journal(path).runs, lambda: Journal(path).append([started("new")])):
         with pytest.raises(ToolcribError, match=r"journal\.db is empty.*Restore it"):
-            await work
+            await work()
     assert (path.read_bytes(), log.read_bytes()) == (b"", b"what may yet be saved")
     path.unlink()
     await journal.append([started("new")])

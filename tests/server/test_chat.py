@@ -1,5 +1,6 @@
 """Agents as models, through the official openai client."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -199,3 +200,24 @@ def test_what_an_agent_cannot_do_is_refused(chatting):
                 client.chat.completions.create(**{"model": "clerk", "messages": HELLO, **options})
         with pytest.raises(openai.NotFoundError, match="clerk"):
             client.chat.completions.create(model="clark", messages=HELLO)
+
+
+def test_what_is_said_after_a_call_began_to_wait_reaches_the_approver_and_can_withdraw_it(site, chatting):
+    def withdraw(request):
+        assert [message.text for message in request.messages if message.role == "user"] == ["Send", "Hm", "No"]
+        return call("withdraw_request", id=pending_id)
+
+    messages = []
+
+    def say(text):
+        messages.append({"role": "user", "content": text})
+        done = client.chat.completions.create(model="clerk", messages=messages)
+        messages.append({"role": "assistant", "content": done.choices[0].message.content})
+        return done
+
+    with chatting(call("send", to="ann"), "Yes?", withdraw, "Withdrawn.") as (client, _):
+        (pending_id,) = say("Send").toolcrib["pending"]
+        say("Hm")
+        assert [said["text"] for said in json.loads(site.cli("pending", "--json").stdout)[0]["said_since"]] == ["Hm"]
+        assert say("No").choices[0].message.content == "Withdrawn."
+        assert json.loads(site.cli("pending", "--json").stdout) == []

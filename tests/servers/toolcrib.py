@@ -31,8 +31,7 @@ class Running:
         self._cleanup = cleanup
         taken = {key.name for key in self.wait(service.keys.ring.all())}
         self.keys = {
-            role: self.key(role, role, agents=["*"] * (role == "user"), replace=role in taken)
-            for role in roles
+            role: self.key(role, role, agents=["*"] * (role == "user"), replace=role in taken) for role in roles
         }
         vars(self).update({role: self.client(key) for role, key in self.keys.items()})
         self.anonymous = self.client()

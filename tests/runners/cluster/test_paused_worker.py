@@ -18,9 +18,12 @@ async def send(to: str, context: CallContext):
     if not (paused := pathlib.Path(__file__).with_name("paused")).exists():
         paused.touch()
         os.kill(os.getpid(), signal.SIGSTOP)
-    if to == "careful":
-        await context.confirm()
-    return sample.send(to)
+    try:
+        if to == "careful":
+            await context.confirm()
+        return sample.send(to)
+    finally:
+        paused.with_name(f"ended in {os.getpid()}").touch()
 """
 
 
@@ -28,10 +31,9 @@ async def send(to: str, context: CallContext):
 async def test_a_worker_that_wakes_sends_nothing_or_says_that_it_has(cluster, site, to):
     (site.folder / "pausing.py").write_text(TOOL)
     cluster.write(rest="tools: [{name: send, function: pausing.send, approval: allow}]", takeover_seconds=2)
-    with (site.folder / "log").open("w") as log:
-        worker = site.start("worker", stdout=subprocess.DEVNULL, stderr=log)
+    worker = site.start("worker", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
-        async with site.open() as crib:
+        async with asyncio.timeout(90), site.open() as crib:
             calling = asyncio.create_task(crib.call("send", {"to": to}))
             await until((site.folder / "paused").exists)
             with cluster.worker():
@@ -40,8 +42,10 @@ async def test_a_worker_that_wakes_sends_nothing_or_says_that_it_has(cluster, si
                 if to == "careful":
                     assert (await crib.decide(item.id, "retry")).status == "completed"
                 worker.send_signal(signal.SIGCONT)
-                await until(lambda: "handed back" in (site.folder / "log").read_text())
+                await until((site.folder / f"ended in {worker.pid}").exists)
                 if to != "careful":
+                    while not (await crib.audit())[0].sent_late:
+                        await asyncio.sleep(0.03)
                     assert "reports that it was carried out" in (await crib.pending())[0].message
                     with pytest.raises(UsageError, match="Say done"):
                         await crib.decide(item.id, "retry")

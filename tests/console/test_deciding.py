@@ -1,0 +1,53 @@
+"""Waiting calls as a user and an approver meet them in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.browser import chromium, tab, violations
+from tests.servers.web import Reply
+from toolcrib.testing import call
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+def say(page, text):
+    page.locator("[name=prompt]").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_an_open_inbox_shows_what_the_user_says_next_and_the_user_can_withdraw(browser, office):
+    office.script += [call("refund_create", order="7", reason="Broken", cents=900), "Noted."]
+    url, keys = office.server.url, office.server.keys
+    with tab(browser, url, keys["user"]) as user, tab(browser, url, keys["approver"]) as approver:
+        say(user, "Refund order 7")
+        withdraw = user.get_by_role("button", name="Withdraw the request")
+        expect(withdraw).to_be_visible()
+        approver.goto("/console/inbox")
+        say(user, "Wait, <b>it works</b> after all")
+        expect(approver.locator("article:not(.gone)")).to_contain_text("Wait, <b>it works</b> after all")
+        approver.reload()
+        assert violations(approver) == []
+        withdraw.click()
+        expect(user.get_by_text("Withdrawn by user")).to_be_visible()
+    assert (office.server.admin.get("/v1/pending").json(), office.web.requests) == ([], [])
+
+
+def test_a_dropped_write_is_not_shown_as_denied_and_outlives_its_chat(browser, office):
+    office.web.on("*", Reply(drop=True))
+    office.script += [call("refund_create", order="7", reason="Broken", cents=5), "I cannot tell."]
+    with tab(browser, office.server.url, office.server.keys["admin"]) as page:
+        page.goto("/console/chat")
+        say(page, "Refund order 7")
+        page.get_by_role("button", name="Drop").click()
+        expect(page.get_by_text("I cannot tell.")).to_be_visible()
+        expect(page.locator(".call .status")).to_have_text("May have been sent")
+        expect(page.get_by_text("Dropped by admin")).to_be_visible()
+        page.get_by_role("button", name="Delete this chat").click()
+        expect(page.locator(".call")).to_have_count(0)
+    assert [entry["status"] for entry in office.server.admin.get("/v1/audit").json()] == ["dropped"]
