@@ -168,6 +168,8 @@ def test_the_operator_sees_all(shop):
     assert shop.admin.mail(path)["success"]
     by_run = f"report.csv?run={run}"
     assert [one.download(by_run) for one in (shop.approver, shop.ana, shop.bob)] == ["ana", "ana", 404]
+    (shop.files / path).unlink()
+    assert shop.approver.download(by_run) == 404
 
 
 def test_a_persons_folder_that_has_become_a_link_leads_nowhere(shop):

@@ -61,7 +61,8 @@ class Reading(Hosting):
             if not caller.owner and not top:
                 return await in_thread(lambda: _of_one_person(files, name))
             # A Python tool may have put it in `files/` itself.
-            if not caller.owner or await crib.owner_of_file(find_file(files, name)) == caller.owner:
+            owner = top.owner if top else caller.owner
+            if person and await crib.owner_of_file(find_file(files, name)) == owner:
                 return open_file(files, name)
         raise NotFound(f'There is no file "{name}" in the files folder.')
 
