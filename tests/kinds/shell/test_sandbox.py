@@ -211,3 +211,15 @@ async def test_with_no_sandbox_a_read_asks_and_a_dry_run_runs_nothing(any_shell)
     await tool.run({"command": "touch new"}, CallContext(dry_run=True))
     assert bool(tool.always_ask) is not any_shell.needs_sandbox
     assert not (any_shell.root / "files").exists()
+
+
+async def test_a_person_has_their_own_files_where_those_are_a_link_and_sees_no_outbox(shell, tmp_path):
+    (shell.root / "toolcrib.yaml").write_text("profiles: {dev: {tools: {mail: {outbox: '${OUT:-mail/out}'}}}}")
+    for path in (shell.root / "mail/out/1.eml", tmp_path / "volume/theirs.csv"):
+        path.parent.mkdir(parents=True)
+        path.write_text("marker")
+    (shell.root / "files").symlink_to(tmp_path / "volume")
+    tool = await shell.tool(workdir=".")
+    result = await tool.run({"command": "cp notes.txt files/; grep -R -e notes -e marker"}, CallContext(person="ana"))
+    assert sorted(result.data["stdout"].split()) == ["files/notes.txt:notes", "notes.txt:notes"]
+    assert len(list(tmp_path.glob("volume/people/ana-*/notes.txt"))) == 1

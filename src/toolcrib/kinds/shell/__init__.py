@@ -111,7 +111,7 @@ class _Shell:
     outboxes: Callable[[], list[Path]]
 
     def view(self, context: CallContext) -> View:
-        return view_of(self.workdir, self.setup.files_folder.resolve(), context.person, self.read_only)
+        return view_of(self.workdir, self.setup, context.person, self.read_only)
 
     def carry_out(
         self, job: Job, view: View, context: CallContext, loop: asyncio.AbstractEventLoop

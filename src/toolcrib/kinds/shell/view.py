@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolcrib.core.folders import SHARED, folder_of
+from toolcrib.core.tools import Setup
 
 SHARED_AT = Path("/", SHARED)
 
@@ -20,10 +21,10 @@ class View:
     note: str = ""
 
 
-def view_of(workdir: Path, files: Path, person: str, read_only: bool) -> View:
-    """`workdir` and `files` are real paths."""
+def view_of(workdir: Path, setup: Setup, person: str, read_only: bool) -> View:
     if not person:
         return View(workdir, workdir, workdir, workdir)
+    files = setup.files_folder.resolve()
     own, shared = folder_of(files, person), files / SHARED
     if workdir.is_relative_to(files) and not workdir.is_relative_to(shared):
         own /= workdir.relative_to(files)
@@ -33,6 +34,6 @@ def view_of(workdir: Path, files: Path, person: str, read_only: bool) -> View:
     if read_only:
         return View(own, files, shown, workdir)
     note = f"{shown} is read-only, and {files} is the folder to write in."
-    if files.is_relative_to(workdir):
+    if setup.root.resolve().is_relative_to(workdir):
         return View(own, files, workdir, workdir, note)
     return View(own, files, files, own, f"{note} Commands start there.")
