@@ -119,6 +119,9 @@ async def test_values_whose_codes_collide_are_each_restored():
     [
         (lambda p: p[1:-1], "+14155552671"),
         (str.lower, "+14155552671"),
+        (lambda p: p.replace("_", "-"), "+14155552671"),
+        (lambda p: p.replace("_", " "), "+14155552671"),
+        (lambda p: p.replace(">", ":digits>"), "14155552671"),
         (lambda p: p[1:-1].upper(), "+14155552671"),
         (lambda p: p.replace("_", "\\_"), "+14155552671"),
         (lambda p: f"&lt;{p[1:-1]}&gt;", "+14155552671"),
@@ -127,11 +130,10 @@ async def test_values_whose_codes_collide_are_each_restored():
         (lambda p: f"phone_{p[1:-1]}.csv", "phone_+14155552671.csv"),
     ],
 )
-async def test_a_mangled_placeholder_is_restored(mangle, expected):
-    model, pieces = Model(lambda p: Reply(mangle(p), (Call("1", "send", {mangle(p): [mangle(p)]}),))), []
+async def test_a_mangled_placeholder_is_restored_in_an_answer(mangle, expected):
+    model, pieces = Model(lambda p: Reply(mangle(p))), []
     reply = await Masker(b"k").complete(model, ask("+14155552671", on_text=pieces.append))
     assert reply.text == "".join(pieces) == expected
-    assert reply.calls[0].arguments == {expected: [expected]}
 
 
 @pytest.mark.parametrize("made_up", ["<EMAIL_123abc>", "EMAIL_123abc", "<email_123abc>", "<PHONE_1>", "<EMAIL_xxxxxx>"])
@@ -140,10 +142,22 @@ async def test_a_made_up_placeholder_stops_the_call_even_if_the_input_held_it(ma
     assert "stands for no value" in reply.calls[0].problem and reply.calls[0].arguments == {}
 
 
-async def test_names_that_resemble_placeholders_are_ordinary_arguments():
-    arguments = {"card_123456": "<phone_number>1</phone_number> <EMAIL_ADDRESS> email_202401.csv"}
-    reply = await Masker(b"k").complete(calling(lambda _: arguments), ask("ana@example.com"))
-    assert reply.calls == (Call("1", "send", arguments),)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "card_123456",
+        "<phone_number>1</phone_number> <EMAIL_ADDRESS> email_202401.csv",
+        "<EMAIL>x</EMAIL><PHONE_1>2</PHONE_1><phone1/>",
+        '<textarea></textarea> <text x="1">a</text> <card-header> <b>Phone</b> <email>',
+        "SELECT PHONE_2, EMAIL_1 FROM t WHERE a <card_1 AND b> 3",
+        "gift CARD-123456, card 4242 (phone 2), text-decoration: none; color: #1a2b3c",
+        "sort <phones.txt >out.txt; cat <text.md >copy.md",
+        "the id card_1a2b3c from the prompt",
+    ],
+)
+async def test_text_that_resembles_a_placeholder_is_an_ordinary_argument(text):
+    reply = await Masker(b"k").complete(calling(lambda _: {text: text}), ask("ana@example.com has card_1a2b3c"))
+    assert reply.calls == (Call("1", "send", {text: text}),)
 
 
 async def test_input_that_copies_a_real_placeholder_does_not_get_its_value():
@@ -218,10 +232,11 @@ def test_masking_and_then_restoring_changes_nothing(text):
 
 
 @seeded
-@given(st.lists(fragments | st.integers(0, 5), max_size=12), st.lists(st.integers(1, 20), min_size=1, max_size=6))
+@given(st.lists(fragments | st.integers(0, 9), max_size=12), st.lists(st.integers(1, 20), min_size=1, max_size=6))
 def test_any_chunking_of_a_stream_restores_the_same_text(parts, sizes):
     def answer(p):
         forms = [p, p[1:-1], p[1:-1].lower(), p.replace("_", "\\_"), f"%3C{p[1:-1]}%3E", p[:9]]
+        forms += [p.replace("_", "-"), p[1:-1].replace("_", "-"), p.replace("_", " "), p.replace(">", ":digits>")]
         return Reply("".join(forms[part] if isinstance(part, int) else part for part in parts))
 
     pieces = []

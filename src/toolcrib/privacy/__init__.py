@@ -2,6 +2,7 @@
 
 from toolcrib.privacy.classes import CLASSES, NAMES, Found
 from toolcrib.privacy.detection import find, safe_cut
+from toolcrib.privacy.files import copied_from_files
 from toolcrib.privacy.masker import Masker
 
-__all__ = ["CLASSES", "NAMES", "Found", "Masker", "find", "safe_cut"]
+__all__ = ["CLASSES", "NAMES", "Found", "Masker", "copied_from_files", "find", "safe_cut"]

@@ -6,7 +6,8 @@ from importlib import import_module
 from string import ascii_letters
 
 from toolcrib.privacy.classes import Found
-from toolcrib.privacy.cues import OTHER, RECORD, Cue, Cues
+from toolcrib.privacy.cues import Cues
+from toolcrib.privacy.vocabulary import OTHER, RECORD, Cue
 
 _CARDS = [
     re.compile(rf"{shape}(?![0-9A-Za-z])".replace("~", r"(?:\s{1,2}|[.-]| - )"))
@@ -30,6 +31,9 @@ _NATIONAL = re.compile(
     |(?P<ssn>\d{3}(?P<gap>[-. ]?)\d\d(?P=gap)\d{4}))(?![0-9A-Za-z]|[-.]\d|-[0-9a-fA-F]{4}-)""",
     re.VERBOSE,
 )
+CHECKED_FORM = r"""[2-6]\d{3}(?:\d{9,15}(?!\d)|[\s.-]{1,3}\d{4}(?:\d\d)?[\s.-]{1,3}\d{4})
+    |(?:\d{3}[. ]?\d{3}[. ]?\d{3}[-./ ]?\d\d|\d\d[. ]?\d{3}[. ]?\d{3}[/. ]?\d{4}[- ]?\d\d|\d{3}-\d\d-\d{4})(?!\d)"""
+"""How a card or a national id begins, where no cue says that it is one."""
 _IP_ADDRESS = re.compile(r"(?:(?:1\d\d|2[0-4]\d|25[0-5])\.){3}\d\d")
 _DATE_AND_TIME = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d")
 # Each form is reached from its first two digits, or a CNPJ from its last two: trying every letter would be slow.
@@ -62,15 +66,15 @@ def card_end(text: str, start: int, cue: Cue) -> int | None:
 def national_id_end(text: str, start: int, cue: Cue) -> int | None:
     if not (match := _NATIONAL.match(text, start)):
         return None
-    number = match[0]
+    number, is_phone = match[0], cue == Cue("phone", True)
     if cue.kind == "national_id":
         return match.end()
     if match["ssn"]:
-        plausible = match["gap"] == "-" and cue.kind not in (OTHER, "phone") and not number.startswith("000")
+        plausible = match["gap"] == "-" and cue.kind != OTHER and not is_phone and not number.startswith("000")
         return match.end() if plausible else None
     if _IP_ADDRESS.fullmatch(number):
         return None
-    if number.isdigit() and (cue.kind in (OTHER, RECORD, "phone") or _DATE_AND_TIME.match(number)):
+    if number.isdigit() and (cue.kind in (OTHER, RECORD) or is_phone or _DATE_AND_TIME.match(number)):
         return None
     return match.end() if _valid(f"br.{match.lastgroup}", _NOT_DIGIT.sub("", number)) else None
 

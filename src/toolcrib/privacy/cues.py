@@ -1,109 +1,119 @@
-"""What the words, key or column around a number say that it is."""
+"""What the key, column or words around a number say that it is."""
 
 import re
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from itertools import islice
 
-from toolcrib.privacy.columns import Columns
+from toolcrib.privacy.classes import CLASSES
 from toolcrib.privacy.escapes import QUOTES
+from toolcrib.privacy.nesting import Nesting
+from toolcrib.privacy.tables import Tables
+from toolcrib.privacy.vocabulary import GENERIC, NO_CUE, Cue, is_personal, led_up_to, named, noun, words
 
-OTHER = "other"
-"""An order number or the like, which may be written just as a phone number is."""
-RECORD = "record"
-"""An id or a quantity. Plain digits are left alone, but the form of an identifier counts for more."""
-
-_VOCABULARY = {
-    "phone": """phone phones telephone tel mobile cell cellphone landline fax whatsapp sms msisdn hotline call dial
-        ring reach contact telefone telefones fone celular cel zap contato ligue ligar liga telefono teléfono cellulare
-        chiama chiamami chiamare recapito móvil movil llama llame téléphone tél portable telefon handy mobil""",
-    "national_id": "cpf cnpj ssn ssns social taxid taxpayer tin itin fiscale cf documento",
-    "card": "card cards cc pan visa mastercard amex cartão cartao carta tarjeta",
-    OTHER: """order orders invoice invoices tracking shipment parcel ticket ref reference sku ean upc gtin isbn imei
-        serial po transaction txn receipt booking confirmation version pedido fatura nota nf rastreio rastreamento
-        protocolo ordine fattura spedizione factura commande facture bestellung rechnung""",
-    RECORD: """id ids uid code key account conta conto build timestamp ts epoch created updated expires price total
-        amount cost balance revenue count size bytes ms milliseconds seconds duration valor importo zip postcode
-        postal postalcode cep cap""",
-}
-_KINDS = {word: kind for kind, words in _VOCABULARY.items() for word in words.split()}
-_FILLER = re.compile("numbers?|num|no|nr|nº?|n[uú]mero|value|is|was|are|[eéès]|d[eoi]|e164")
-_WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
-_COMPOUND = re.compile(r"(?i)(tax|national)[ _-]?id\b|\bwa(?:_?id|\.me)\b")
-_KEY = re.compile(rf"[{QUOTES}']([\w .-]{{1,48}})[{QUOTES}']\s*:")
+_Q = f"[{QUOTES}']"
+# Matched against reversed text, so that it is anchored at the value.
+_LABEL = re.compile(
+    rf"""(?:{_Q}|[ \t+]|\[ATADC\[!<)*+
+    (?:(?:>?=|:)[ ]*+{_Q}++(?P<quoted>[\w .()/-]{{1,48}}+){_Q}         # "key": and 'key' =>
+      |=[ ]*+(?P<assigned>[\w.\[\]-]{{1,48}}+)                         # key=
+      |:(?P<line>[\w.-]{{1,48}}+)[ \t-]*+(?:\n|\Z|{_Q})                # key: at the start of a line
+      |:(?P<joined>[^\W_]++_[\w.-]{{1,48}}+)                           # some_key: anywhere
+      |>(?P<tag>[^<>]{{1,90}}+)(?<!/)<)                                # <key>""",
+    re.VERBOSE,
+)
+_KEY = re.compile(rf"{_Q}([\w .-]{{1,48}}){_Q}+\s*:")
+_ATTRIBUTE_NAME = re.compile(r"[\w:.-]+=")
 _SENTENCE_END = re.compile(r"(?s).*(?:\w{5}[.!?]\s|\n\n)")
-_AFTER = re.compile(r" (?:\(|is (?:my|his|her|their|the) |é (?:o )?meu |è il mio )(\w+)")
-_NUMBERS = re.compile(r"\d(?<![A-Za-z].)(?:[\W\d]*\d)?")
-_BREAK = re.compile(r"(?:[,;!?]|(?<![:\s])\s*\n)\s*\Z")
+_AFTER = re.compile(
+    rf"(?: \(|,? (?:is|[eéè]) (?:my|his|her|their|the|(?:o )?meu|il mio) "
+    rf"|{_Q}*,\s*{_Q}+(?:type|label){_Q}+:\s*{_Q}+)(\w+)"
+)
+_TOKEN = re.compile(r"[^\W\d]{2,}(?:[ .-]?(?:id|ID|me)\b)?|\bn[º°]")
 _LETTER = re.compile("[A-Za-z]")
-_REACH = 64
-
-
-class Cue(NamedTuple):
-    kind: str = ""
-    direct: bool = False
-    """Whether it names this very number, and is not just nearby."""
-
-
-_NO_CUE = Cue()
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
+_MARKUP = frozenset("td th p b i a em li div span strong br".split())
+_PADDING = f" \t\r\n{QUOTES}'"
+_REACH = 96
+_LEVELS = 4
 
 
 class Cues:
     def __init__(self, text: str, key: str) -> None:
         self._text = text
         self._key = key
-        self._columns = Columns(text, lambda header: any(_kind(word) for word in _words(header)))
-        self._named: dict[str, Cue] = {}
+        self._tables = Tables(text)
+        self._nesting = Nesting(text)
+        self._sentences: dict[str, Cue] = {}
+
+    @cached_property
+    def name_any_identifier(self) -> bool:
+        """If not, only its form can make a number one."""
+        tokens = set(_TOKEN.findall(self._text))
+        return any(map(is_personal, set(words(" ".join([self._key, *tokens])))))
 
     def at(self, start: int, end: int) -> Cue:
-        column = self._columns.in_result(start)
-        if column and self._text[max(0, start - 2) : start].rstrip(" ").endswith(tuple(f"{QUOTES}',[")):
-            return self._name(column)
-        if (heading := self._name(self._columns.in_lines(start))).kind:
-            return heading
-        before = self._text[max(0, start - _REACH) : start]
-        cue = _nearest(_scope(before)) if _LETTER.search(before) else _NO_CUE
+        column, cell = self._tables.cell(start)
+        before = self._text[max(cell, start - _REACH) : start]
+        lead = before.rstrip(_PADDING)
+        label = self._label(start, cell) if lead.endswith((":", "=", ">", "[", "+")) else ""
+        if column and not lead:
+            cue = named(column)
+        elif label or lead.endswith(("[", "(", ",", "-", "*")):
+            cue = self._field(start, label, column, cell)
+        else:
+            cue = NO_CUE
+        own_name = label or ("" if lead else column)
+        if cue.kind or not _is_generic(own_name):
+            return cue
+        cue = self._sentence(self._text[max(0, start - _REACH) : start] if own_name else before)
         if not cue.kind and (after := _AFTER.match(self._text, end)):
-            cue = Cue(_kind(after[1].lower()), True)
+            cue = Cue(noun(after[1].lower()), True) if noun(after[1].lower()) else led_up_to(after[0])
         if cue.kind:
             return cue
-        named = self._name(column or self._key)
         # The name of a field says little about a number in the middle of its text.
-        return named if not before or named.kind not in (OTHER, RECORD) else cue
+        outer = named(column or self._key)
+        return outer if not lead else outer._replace(direct=False) if outer.kind in CLASSES else NO_CUE
 
-    def _name(self, name: str) -> Cue:
-        if name not in self._named:
-            self._named[name] = _nearest(name)
-        return self._named[name]
+    def _field(self, start: int, label: str, column: str, cell: int) -> Cue:
+        """By its own name, or else together with those of what it lies in, as with {"phones": {"home": ...}}."""
+        if (cue := named(label)).kind:
+            return cue
+        path = label
+        places = (place for place in islice(self._nesting.around(start), _LEVELS) if cell <= place != start)
+        for level, name in enumerate([*(self._label(place, cell) for place in places), column or self._key]):
+            if name and (cue := named(path := f"{name} {path}")).kind:
+                # All that lies in "phones" is a phone, but not all that lies in "orders" is an order.
+                return cue if cue.kind in CLASSES or (level == 0 and _is_generic(label)) else NO_CUE
+        return NO_CUE
+
+    def _label(self, position: int, floor: int) -> str:
+        """The name that stands directly before a value."""
+        before = self._text[max(floor, position - _REACH) : position]
+        if not (match := _LABEL.match(before[::-1])):
+            return ""
+        name = match[match.lastgroup or 0][::-1]
+        if match["tag"]:
+            return "" if name.partition(" ")[0] in _MARKUP else _ATTRIBUTE_NAME.sub("", name)
+        return name
+
+    def _sentence(self, before: str) -> Cue:
+        if not _LETTER.search(before):
+            return NO_CUE
+        if (before := before.translate(_DIGITS_ALIKE)) not in self._sentences:
+            self._sentences[before] = led_up_to(_scope(before))
+        return self._sentences[before]
+
+
+@lru_cache(maxsize=4096)
+def _is_generic(name: str) -> bool:
+    return not name or GENERIC.issuperset(words(name))
 
 
 def _scope(before: str) -> str:
     """The end of `before` that belongs to the same JSON field, or else to the same sentence."""
     for key in reversed(list(_KEY.finditer(before))):
-        # A key such as "number" takes its meaning from the field before or around it.
-        if key[1].lower() not in ("number", "numero", "value", "e164"):
+        if not _is_generic(key[1]):
             before = before[key.start() :]
             break
     ended = _SENTENCE_END.match(before)
     return before[ended.end() :] if ended else before
-
-
-def _nearest(text: str) -> Cue:
-    # "order 12, 415-555-2671" says nothing about the second number.
-    direct = True
-    for part in reversed(_NUMBERS.split(text)):
-        for word in reversed(_words(part)[-8:]):
-            if kind := _kind(word):
-                if kind not in (OTHER, RECORD):
-                    return Cue(kind, direct)
-                return Cue(kind, True) if direct and not _BREAK.search(part) else Cue()
-            direct = direct and bool(_FILLER.fullmatch(word))
-        direct = False
-    return Cue()
-
-
-def _words(text: str) -> list[str]:
-    text = _COMPOUND.sub(lambda match: "taxid" if match[1] else "whatsapp", text)
-    return [word.lower() for word in _WORD.findall(text)]
-
-
-def _kind(word: str) -> str:
-    return _KINDS.get(word) or ("phone" if word.endswith(("phone", "phonenumber", "phoneno")) else "")

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from toolcrib.privacy.checked import card_end, lettered, national_id_end
+from toolcrib.privacy.checked import CHECKED_FORM, card_end, lettered, national_id_end
 from toolcrib.privacy.classes import CLASSES, Found
-from toolcrib.privacy.cues import Cue, Cues
+from toolcrib.privacy.cues import Cues
 from toolcrib.privacy.emails import emails
 from toolcrib.privacy.escapes import unescape, unescape_urls
-from toolcrib.privacy.phones import phone_end
+from toolcrib.privacy.phones import NATIONAL_PHONE, phone_end
+from toolcrib.privacy.vocabulary import NO_CUE, Cue
 
 _TWO_DIGITS = re.compile("[0-9][0-9]")
 # Where seven or more digits begin. The look-behinds come second so that the search can skip to a first character.
@@ -26,7 +27,10 @@ _DATE = re.compile(
 # The last of a long list is looked at again, since it may be the area code of what follows.
 _SMALL_NUMBERS = re.compile(r"(?!0\d)(?:\d\d? (?=\d\d? )){7,}+")
 _AMOUNT = re.compile(r"[1-9]\d{0,2}(?: \d{3}){2,4}[,.]\d\d(?!\d)")
+# What could be an identifier though nothing calls it one. Most numbers are ruled out by this alone.
+_FORM = re.compile(rf"[+(0]|{CHECKED_FORM}|(?:{NATIONAL_PHONE.pattern})(?!\d)", re.VERBOSE)
 _PART_OF_SOMETHING = re.compile(r"(?<=[0-9A-Za-z]-)|(?<=[#$€£])|(?<=[$€£] )|(?<=\d/)")
+_IN_ESCAPE = re.compile(r"(?<=%[0-9A-Fa-f]{2}%)2[02]|(?<=[^\W\d]%)2[02]")
 _TYPOGRAPHIC = re.compile(r"[\xa0\u2007\u2009\u202f\u2010-\u2015\u2212\u0660-\u0669\u06f0-\u06f9\uff08-\uff19]")
 # More than the longest identifier with every character escaped.
 _REACH = 2048
@@ -43,7 +47,7 @@ def scan(text: str, regions: Sequence[str], key: str = "") -> list[Found]:
     found = _scan(text, regions, key)
     if "%" in text and (plain := unescape_urls(text)).marks:
         # Read both ways: '%4012888888881881%' is a card in SQL, and %20bob@example.com starts at the b.
-        numbers = [item for item in found if item.kind != "email"]
+        numbers = [item for item in found if item.kind != "email" and not _IN_ESCAPE.match(text, item.start)]
         return _without_overlap(numbers + plain.in_original(_scan(plain.text, regions, key)))
     return found
 
@@ -99,7 +103,8 @@ def _numbers(text: str, cues: Cues, regions: Sequence[str]) -> Iterator[Found]:
             position = other.end()
             continue
         position = start + 1
-        cue = cues.at(start, start + len(number[0].rstrip(" (")))
+        has_form = regions or _FORM.match(text, start)
+        cue = cues.at(start, start + len(number[0].rstrip(" ("))) if has_form or cues.name_any_identifier else NO_CUE
         follows = start == last_end + 1
         if not follows and text[start] not in "+(" and _PART_OF_SOMETHING.match(text, start):
             is_named = cue.direct and cue.kind in CLASSES and not text[start - 2 : start - 1].isdigit()
@@ -107,7 +112,7 @@ def _numbers(text: str, cues: Cues, regions: Sequence[str]) -> Iterator[Found]:
                 continue
         if cue.kind not in CLASSES and (amount := _AMOUNT.match(text, start)):
             position = amount.end()
-        elif item := _classify(text, start, cue, regions):
+        elif (has_form or cue.kind in CLASSES) and (item := _classify(text, start, cue, regions)):
             position = last_end = item.end
             yield item
 

@@ -1,50 +1,102 @@
-"""Finding a value again where nothing around it says what it is."""
+"""Finding a value again, in any spelling, where nothing around it says what it is."""
 
 import re
 from collections.abc import Iterator
 
 from toolcrib.privacy.classes import Found
 
-# Values are looked up by the seven characters from their first digit, so the cost does not grow with their number.
-_ANCHOR = re.compile(r'[0-9](?=([^,":]{6}))')
+TAIL = 7
+"""Values are looked up by this many last digits, so the cost does not grow with their number."""
+
+_RUN = re.compile(r"[0-9](?:[ ()./-]{0,3}[0-9]){6,}+")
+_GROUP = re.compile("[0-9]+")
+_NOT_DIGIT = re.compile("[^0-9]")
+_LETTERED = re.compile(r"(?<![0-9A-Za-z])[0-9A-Za-z]{14,16}(?![0-9A-Za-z])")
+_LETTER = re.compile("[A-Za-z]")
+_LONGEST = 19
+# A country code, and the digits that are dialled before it.
+_PREFIX = 5
 
 
-def anchors(text: str) -> set[str]:
-    return {match[0] + match[1] for match in _ANCHOR.finditer(text)}
+def digits(text: str) -> str:
+    return text if text.isdigit() else _NOT_DIGIT.sub("", text)
+
+
+def tails(text: str) -> set[str]:
+    """What a known value that the text holds would be looked up by."""
+    numbers = {tail for run in _RUN.findall(text) for tail in _tails(run)}
+    return numbers | {code.upper() for code in _LETTERED.findall(text) if not code.isalpha()}
+
+
+def _tails(run: str) -> list[str]:
+    if run.isdigit():
+        return [run[-TAIL:]]
+    tail = ""
+    return [tail for group in _GROUP.findall(run) if len(tail := (tail + group)[-TAIL:]) == TAIL]
 
 
 class Known:
     def __init__(self) -> None:
         self.kinds: dict[str, str] = {}
-        self._places: dict[str, list[tuple[int, int]]] = {}
-        """By anchor, the length of each value that has it and its offset in that value, longest first."""
+        self._by_tail: dict[str, dict[str, str]] = {}
+        """The class of each value, by its digits."""
         self._passed: set[str] = set()
 
     def add(self, kind: str, value: str) -> bool:
         """Remember a value, and say whether text that was searched earlier may hold it."""
-        # An e-mail address is found in any surroundings.
-        if kind == "email" or value in self.kinds or not (match := _ANCHOR.search(value)):
+        # These two are found in any surroundings.
+        if kind in ("email", "iban") or value in self.kinds:
             return False
-        self.kinds[value] = kind
-        anchor, first = match[0] + match[1], not self._places
-        self._places[anchor] = sorted({*self._places.get(anchor, ()), (len(value), match.start())}, reverse=True)
-        return first or anchor in self._passed
+        self.kinds[value], first = kind, not self._by_tail
+        if _LETTER.search(value):
+            tail = plain = re.sub("[^0-9A-Z]", "", value.upper())
+        else:
+            tail = (plain := digits(value))[-TAIL:]
+        self._by_tail.setdefault(tail, {}).setdefault(plain, kind)
+        return first or tail in self._passed
 
-    def may_hold(self, anchors: set[str]) -> bool:
-        """Whether a text with these anchors needs a search."""
-        if not self._places:
+    def may_hold(self, tails: set[str]) -> bool:
+        """Whether a text with these tails needs a search."""
+        if not self._by_tail:
             return False
-        self._passed |= anchors
-        return not self._places.keys().isdisjoint(anchors)
+        self._passed |= tails
+        return not self._by_tail.keys().isdisjoint(tails)
 
     def search(self, text: str, start: int, end: int) -> Iterator[Found]:
-        for match in _ANCHOR.finditer(text, start, end):
-            anchor = match[0] + match[1]
-            for length, offset in self._places.get(anchor, ()):
-                begin = match.start() - offset
-                if start <= begin <= end - length and (kind := self.kinds.get(text[begin : begin + length])):
-                    start = begin + length
-                    yield Found(kind, begin, start)
-                    break
-            if match.start() >= start:
-                self._passed.add(anchor)
+        if end - start < TAIL or not self._by_tail or not self.may_hold(tails(text[start:end])):
+            return
+        found = [item for run in _RUN.finditer(text, start, end) for item in self._in_run(run, start)]
+        for code in _LETTERED.finditer(text, start, end):
+            found += [Found(kind, *code.span()) for kind in self._by_tail.get(code[0].upper(), {}).values()]
+        for item in sorted(found, key=lambda item: (item.start, -item.end)):
+            if item.start >= start:
+                start = item.end
+                yield item
+
+    def _in_run(self, run: re.Match[str], floor: int) -> Iterator[Found]:
+        if self._by_tail.keys().isdisjoint(_tails(run[0])):
+            return
+        text, groups, tail = run.string, list(_GROUP.finditer(run.string, *run.span())), ""
+        for last, group in enumerate(groups):
+            if not (values := self._by_tail.get(tail := (tail + group[0])[-TAIL:])):
+                continue
+            number, readings = "", []
+            for first in reversed(groups[max(0, last - _LONGEST) : last + 1]):
+                number = first[0] + number
+                readings += [
+                    (number == value, len(number), kind, first.start())
+                    for value, kind in values.items()
+                    if number == value or (kind == "phone" and _same_phone(number, value))
+                ]
+            if readings:
+                *_, kind, begin = max(readings)
+                opens = text[begin - 1 : begin] == "+" or (
+                    text[begin - 1 : begin] == "(" and ")" in text[begin : group.end()]
+                )
+                yield Found(kind, max(floor, begin - opens), group.end())
+
+
+def _same_phone(one: str, other: str) -> bool:
+    """With and without its country code or trunk prefix."""
+    short, long = sorted((one.lstrip("0"), other.lstrip("0")), key=len)
+    return len(short) > TAIL and len(long) - len(short) <= _PREFIX and long.endswith(short)

@@ -15,8 +15,9 @@ from toolcrib.privacy.arguments import restore_call
 from toolcrib.privacy.classes import NAMES, Found
 from toolcrib.privacy.detection import may_hold_any, scan
 from toolcrib.privacy.escapes import unescape
-from toolcrib.privacy.known import Known, anchors
+from toolcrib.privacy.known import Known, tails
 from toolcrib.privacy.placeholders import LOOKALIKE, Placeholders, Restorer, Stream
+from toolcrib.privacy.vocabulary import asked_for
 
 _BOUNDS = ("minimum", "maximum", "Minimum", "Maximum", "maxLength", "maxItems")
 # Text full of digits takes up to 5 ms for each thousand characters.
@@ -70,12 +71,7 @@ class Masker:
             stream.flush()
         else:
             reply = await model.complete(masked)
-        calls = tuple(
-            restore_call(
-                call, next((tool.parameters for tool in request.tools if tool.name == call.name), {}), restorer
-            )
-            for call in reply.calls
-        )
+        calls = tuple(restore_call(call, masked, restorer) for call in reply.calls)
         text = restorer.text(reply.text)
         return reply if text == reply.text and calls == reply.calls else replace(reply, text=text, calls=calls)
 
@@ -90,8 +86,7 @@ class Masker:
 
     def learn(self, messages: Iterable[Message]) -> None:
         """Take note of the identifiers in messages that requests leave out, such as trimmed or a parent's history."""
-        for message in messages:
-            self._message(message, _Rule(False, frozenset()))
+        self._messages(list(messages), 0, _Rule(False, frozenset()))
 
     def as_shown(self, messages: Sequence[Message], *, trusted: bool, block: frozenset[str]) -> Sequence[Message]:
         """`messages` as a model gets them."""
@@ -104,7 +99,7 @@ class Masker:
             edition = self._edition
             last = last if last and last.edition is edition else None
             done = last.messages if last else []
-            messages = done + [self._message(message, rule) for message in request.messages[len(done) :]]
+            messages = done + self._messages(request.messages, len(done), rule)
             tools = last.tools if last and last.given_tools is request.tools else self._offer(request.tools, rule)
         self._last = _Masked(edition, rule, tuple(request.messages), tuple(request.tools), messages, tools)
         if tools is request.tools and all(map(is_, messages, request.messages)):
@@ -117,14 +112,24 @@ class Masker:
         masked = [self._tool(tool, rule) if tool.memo.get(self._survey_slot, True) else tool for tool in tools]
         return tools if all(map(is_, masked, tools)) else masked
 
-    def _message(self, message: Message, rule: _Rule) -> Message:
+    def _messages(self, messages: Sequence[Message], first: int, rule: _Rule) -> list[Message]:
+        return [
+            self._message(messages[at], rule, messages[at - 1] if at else None) for at in range(first, len(messages))
+        ]
+
+    def _message(self, message: Message, rule: _Rule, before: Message | None) -> Message:
         # None stands for the message itself, which in its own memo would be a reference cycle.
         slot, edition = ("masked", rule.trusted, rule.block), self._edition
         earlier: Message | None
         made_in, earlier = message.memo.get(slot, (None, None))
         if made_in is edition:
             return earlier or message
-        text = self._text(message.text, rule, is_json=message.role == "tool", found=message.memo.get(self._survey_slot))
+        for value, kind in message.memo.get("identifiers", {}).items():
+            if self._known.add(kind, value):
+                self._edition = object()
+        key = asked_for(before.text) if message.role == "user" and before and before.role == "assistant" else ""
+        found = message.memo.get(self._survey_slot)
+        text = self._text(message.text, rule, key, is_json=message.role == "tool", found=found)
         calls = tuple(
             Call(call.id, call.name, self._value(call.arguments, rule), self._text(call.problem, rule))
             for call in message.calls
@@ -138,8 +143,8 @@ class Masker:
         # A ToolSpec outlives the session, so its memo holds only what is true of it in every session.
         if self._survey_slot not in tool.memo:
             tool.memo[self._survey_slot] = self._survey(tool)
-        has_identifiers, its_anchors = tool.memo[self._survey_slot] or (False, set())
-        if not has_identifiers and not (its_anchors and self._known.may_hold(its_anchors)):
+        has_identifiers, its_tails = tool.memo[self._survey_slot] or (False, set())
+        if not has_identifiers and not (its_tails and self._known.may_hold(its_tails)):
             return tool
         slot, edition = (id(tool), rule.trusted, rule.block), self._edition
         made_in, _, masked = self._tools.get(slot, (None, tool, tool))
@@ -151,11 +156,11 @@ class Masker:
         return masked
 
     def _survey(self, tool: ToolSpec) -> tuple[bool, set[str]] | None:
-        """Whether it holds identifiers, and where a known value could start; None where no session need look."""
+        """Whether it holds identifiers, and what a known value in it would end in; None where no session need look."""
         content = [tool.description, tool.parameters]
         changed = Masker(b"", self._regions)._value(content, _Rule(False, frozenset())) != content
-        its_anchors = anchors(repr(content))
-        return (changed, its_anchors) if changed or its_anchors else None
+        its_tails = tails(repr(content))
+        return (changed, its_tails) if changed or its_tails else None
 
     def _value(self, value: Json, rule: _Rule, key: str = "") -> Json:
         if isinstance(value, str):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from toolcrib.privacy.cues import OTHER, RECORD, Cue
+from toolcrib.privacy.vocabulary import OTHER, RECORD, Cue
 
 _GROUP = re.compile(r"(?!\.0(?![\d.]))(?: ?- ?|[ ./]|(?<=\))|(?=\())(?:\(\d{1,5}\)|\d{1,16})")
 _FIRST = re.compile(r"\(\+?\d{1,5}\)|\+ ?\(\d{1,3}\)|(?:\+ ?(?!0[1-9]))?\d{1,17}")
 # An extension may follow, and so may the ".0" of a number that went through a spreadsheet.
 _END = re.compile(r"(?<=\d)(?:(?![0-9A-Za-z]|[.:]\d|-\d|-[0-9a-fA-F]{4}-)|x\d|ext|\.0(?![\d.]))")
-_NATIONAL = re.compile(
+NATIONAL_PHONE = re.compile(
     r"""(?:\d{1,2}[ .-]?)?\((?!19\d\d|20\d\d)\d{2,5}\)[ .-]{0,3}(?:9[ .])?\d{3,5}[ .-]{0,3}\d{3,4}  # (11) 98765-4321
     |(?:1[ .-])?[2-9]\d\d(?:[ .-]\d{3}[ .-]|/\d{3}-)\d{4}|\d{3}-\d{3}-\d{4}                    # 415-555-2671
     |(?:55[ ])?[1-9]{2}[ -](?:9[ ]?\d{4}[ -]?|(?!20\d\d-20)[2-5]\d{3}-)\d{4}                   # 11 98765-4321
@@ -23,6 +23,7 @@ _NATIONAL = re.compile(
 _ROUND_NUMBERS = re.compile(r"\d+[05]0(?: \d+[05]0)+|01 02 03 04 05.*")
 _DECIMAL_OR_ADDRESS = re.compile(r"\+?(?:\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|[1-9]\d{0,2}(?:\.\d{3})+)")
 _TIMESTAMP = re.compile(r"1[2-9]\d{8}|1\d{12}|(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")
+_FIGURE = re.compile(rf"{_DECIMAL_OR_ADDRESS.pattern}|{_TIMESTAMP.pattern}|[1-9]\d{{0,7}}|\d{{14,}}|\d+0000")
 _PAIRS = re.compile(r"\d\d?(?: \d\d?)+")
 _POSTCODE = re.compile(r"\d{5}-\d{3,4}")
 _NOT_DIGIT = re.compile(r"\D")
@@ -82,14 +83,13 @@ def _national(readings: list[str], cue: Cue, regions: Sequence[str]) -> str | No
     if is_abroad and (number := _international(readings, cue)):
         return number
     for reading in readings:
-        if _NATIONAL.fullmatch(reading) and not _ROUND_NUMBERS.fullmatch(reading):
+        if NATIONAL_PHONE.fullmatch(reading) and not _ROUND_NUMBERS.fullmatch(reading):
             return reading
     if cue.kind == "phone":
         # Few national numbers are longer than 13 digits, so beyond that a shorter reading is likelier.
         reading = next((one for one in readings if len(_NOT_DIGIT.sub("", one)) <= 13), readings[-1])
-        if _DECIMAL_OR_ADDRESS.fullmatch(reading) or _TIMESTAMP.fullmatch(reading):
-            return reading if cue.direct else None
-        return reading
+        if cue.direct or not _FIGURE.fullmatch(reading):
+            return reading
     if cue.kind == RECORD or not regions:
         return None
     return next((reading for reading in readings if _valid_in(reading, regions)), None)

@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
+from importlib import import_module
 from urllib.parse import quote
 
 from toolcrib.privacy.classes import Found
+from toolcrib.privacy.known import digits
 
 LOOKALIKE = "text"
 """The class of input that only looks like a placeholder. It gets one of its own, and so comes back as it was."""
 
-_LABELS = {
+LABELS = {
     "email": "EMAIL",
     "phone": "PHONE",
     "card": "CARD",
@@ -22,6 +24,7 @@ _LABELS = {
 _OPENERS = ("<", "\\<", "&lt;", "&amp;lt;", "&#60;", "&#x3c;", "%3c", "\\u003c")
 _CLOSERS = (">", "\\>", "&gt;", "&amp;gt;", "&#62;", "&#x3e;", "%3e", "\\u003e")
 _LONGEST = 100
+_FORMATS = {9: "us.ssn", 11: "br.cpf", 14: "br.cnpj"}
 
 
 def _either(words: Iterable[str]) -> str:
@@ -32,20 +35,25 @@ def _begun(words: Iterable[str]) -> str:
     return _either(sorted({word[:length] for word in words for length in range(1, len(word))}))
 
 
-_OPEN, _LABEL = _either(_OPENERS), _either(_LABELS.values())
+_OPEN, _LABEL = _either(_OPENERS), _either(LABELS.values())
+_SPELLINGS = (":digits", ":formatted")
 _WORD_START = "(?:(?<![a-z])|(?=(?-i:[A-Z])))"
 _WRITTEN = re.compile(
-    rf"(?:(?P<open>{_OPEN})|{_WORD_START})(?P<label>{_LABEL})\\{{0,2}}_"
-    rf"(?P<code>(?(open)[0-9a-z]{{1,64}}+|[0-9a-f]{{6,64}}+(?![0-9a-z])))(?(open){_either(_CLOSERS)})",
+    rf"(?:(?P<open>{_OPEN})|{_WORD_START})(?P<label>{_LABEL})(?P<gap>\\{{0,2}}_|(?(open)[ -]|-))"
+    rf"(?P<code>(?(open)[0-9a-z]{{1,64}}+|[0-9a-f]{{6,64}}+(?![0-9a-z])))"
+    rf"(?(open)(?P<spelling>{_either(_SPELLINGS)})?{_either(_CLOSERS)})",
     re.IGNORECASE | re.ASCII,
 )
 _UNFINISHED = re.compile(
-    rf"(?:{_begun(_OPENERS)}|{_OPEN}|(?:{_OPEN}|{_WORD_START})(?:{_begun(_LABELS.values())}|{_LABEL}\\{{0,2}})"
-    rf"|{_OPEN}{_LABEL}\\{{0,2}}_[0-9a-z]{{0,64}}{_begun(_CLOSERS)}?|{_WORD_START}{_LABEL}\\{{0,2}}_[0-9a-f]{{0,64}})\Z",
+    rf"(?:{_begun(_OPENERS)}|{_OPEN}|(?:{_OPEN}|{_WORD_START})(?:{_begun(LABELS.values())}|{_LABEL}\\{{0,2}})"
+    rf"|{_OPEN}{_LABEL}\\{{0,2}}[_ -][0-9a-z]{{0,64}}(?::[a-z]{{0,9}})?{_begun(_CLOSERS)}?"
+    rf"|{_WORD_START}{_LABEL}\\{{0,2}}[_-][0-9a-f]{{0,64}})\Z",
     re.IGNORECASE | re.ASCII,
 )
+EXACT = re.compile(rf"<(?P<label>{_LABEL})_(?P<code>[0-9a-f]{{6,64}})(?P<spelling>{_either(_SPELLINGS)})?>")
 # Starts with a literal, so it rules out ordinary text many times faster than _WRITTEN does.
-_HINT = re.compile(rf"_(?i:{'|'.join(f'(?<={label}_)' for label in _LABELS.values())}|(?<=\\_))")
+_HINT = re.compile(rf"_(?i:{'|'.join(f'(?<={label}_)' for label in LABELS.values())}|(?<=\\_))")
+_OTHER_GAP = re.compile(r"[ -][0-9a-fA-F]{6}")
 _CODE = re.compile(r"[a-f]{6,}|x+|[a-z]*\d.*", re.IGNORECASE)
 
 
@@ -55,6 +63,8 @@ def _name(match: re.Match[str]) -> str:
 
 def _meant_as_placeholder(match: re.Match[str]) -> bool:
     """False for names that data has of its own, such as `card_123456` and `<phone_number>`."""
+    if "_" not in match["gap"]:
+        return False
     if match["label"].isupper():
         return bool(_CODE.fullmatch(match["code"]))
     return bool(match["open"] and len(match["code"]) == 6 and _CODE.fullmatch(match["code"]))
@@ -65,12 +75,14 @@ class Placeholders:
         self._key = blake2b(key).digest()
         self.issued: dict[str, tuple[str, str]] = {}
         """The class and value by placeholder, without brackets."""
+        self.codes: set[str] = set()
 
     def issue(self, kind: str, value: str) -> str:
         code = blake2b(value.encode("utf-8", "surrogatepass"), key=self._key, digest_size=32).hexdigest()
         length = 6
-        while self.issued.setdefault(name := f"{_LABELS[kind]}_{code[:length]}", (kind, value))[1] != value:
+        while self.issued.setdefault(name := f"{LABELS[kind]}_{code[:length]}", (kind, value))[1] != value:
             length += 2
+        self.codes.add(code[:length])
         return f"<{name}>"
 
     def lookalikes(self, text: str) -> list[Found]:
@@ -86,21 +98,30 @@ class Restorer:
     block: frozenset[str]
 
     def text(self, text: str) -> str:
-        return _WRITTEN.sub(self.value, text) if _HINT.search(text) else text
-
-    def made_up(self, text: str) -> bool:
-        matches = _WRITTEN.finditer(text) if _HINT.search(text) else ()
-        return any(_meant_as_placeholder(match) and self._known(match) is None for match in matches)
+        """For text that people read. A placeholder whose code is whole is restored, however it is written."""
+        return _WRITTEN.sub(self.value, text) if _HINT.search(text) or _OTHER_GAP.search(text) else text
 
     def value(self, match: re.Match[str]) -> str:
-        if (value := self._known(match)) is None:
+        if (value := self.known(match)) is None:
             return match[0]
         # Encoded brackets mean a URL, where a bare + would turn into a space.
         return quote(value, safe="%") if match[0][0] == "%" else value
 
-    def _known(self, match: re.Match[str]) -> str | None:
+    def known(self, match: re.Match[str]) -> str | None:
         kind, value = self.placeholders.issued.get(_name(match), ("", None))
-        return None if kind in self.block else value
+        if value is None or kind in self.block:
+            return None
+        return _respelled(kind, value, match["spelling"].lower()) if match["spelling"] else value
+
+
+def _respelled(kind: str, value: str, spelling: str) -> str | None:
+    """A model cannot add or remove the punctuation of a number that it does not see, so it can ask for either."""
+    if kind in ("email", LOOKALIKE):
+        return None
+    if spelling == ":digits":
+        return "".join(filter(str.isalnum, value))
+    module = _FORMATS.get(len(digits(value))) if kind == "national_id" else None
+    return import_module(f"stdnum.{module}").format(digits(value)) if module else None
 
 
 class Stream:

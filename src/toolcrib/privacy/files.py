@@ -1,0 +1,69 @@
+"""Identifiers that a tool has copied out of a table on disk, without the header that says what they are."""
+
+import csv
+import os
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+
+from toolcrib.core.results import Result
+from toolcrib.core.threads import in_thread
+from toolcrib.privacy.classes import CLASSES
+from toolcrib.privacy.known import TAIL, Known, digits, tails
+from toolcrib.privacy.vocabulary import named
+
+_SUFFIXES = (".csv", ".tsv", ".txt")
+_MOST_DIGITS = 17
+_FEWEST_IF_UNSURE = 9
+
+
+async def copied_from_files(result: Result, folder: Path) -> dict[str, str]:
+    """The class of each number in a result's text that a table under `folder` has in a column of identifiers."""
+    fields = result.data.values() if isinstance(result.data, dict) else [result.data]
+    text = "\n".join(field for field in (result.message, *fields) if isinstance(field, str))
+    if not any(map(str.isdigit, set(text))) or not os.path.isdir(folder):  # noqa: PTH112
+        return {}
+    return await in_thread(partial(_trace, text, folder))
+
+
+def _trace(text: str, folder: Path) -> dict[str, str]:
+    known, wanted = Known(), {int(tail) for tail in tails(text) if tail.isdigit()}
+    for kind, numbers in _columns_under(folder) if wanted else ():
+        for number in numbers:
+            if number % 10**TAIL in wanted:
+                known.add(kind, str(number)[1:])
+    return {text[start:end]: kind for kind, start, end in known.search(text, 0, len(text))}
+
+
+def _columns_under(folder: Path) -> Iterator[tuple[str, "array[int]"]]:
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES)):
+            # A command may have left a link or a pipe under such a name.
+            with suppress(OSError):
+                if not path.is_symlink() and path.is_file():
+                    found = path.stat()
+                    yield from _columns(path, (found.st_ino, found.st_size, found.st_ctime_ns))
+
+
+@lru_cache(maxsize=4096)
+def _columns(path: Path, version: object) -> list[tuple[str, "array[int]"]]:
+    """Each column of identifiers as numbers, of eight bytes each. A 1 is put first so that zeros are kept."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        header = file.readline(65_536)
+        delimiter = max(",;|\t", key=header.count)
+        names = next(csv.reader([header.rstrip("\r\n").replace("\r", "")], delimiter=delimiter), [])
+        columns = [(index, cue, array("q")) for index, cue in enumerate(map(named, names)) if cue.kind in CLASSES]
+        rows = csv.reader(file, delimiter=delimiter)
+        while columns:
+            # After a cell too long for the reader, it goes on with the next line.
+            with suppress(csv.Error):
+                for row in rows:
+                    for index, cue, numbers in columns:
+                        for part in row[index].split(",") if index < len(row) else ():
+                            number = digits(part.removesuffix(".0"))
+                            if (TAIL if cue.direct else _FEWEST_IF_UNSURE) <= len(number) <= _MOST_DIGITS:
+                                numbers.append(int(f"1{number}"))
+                break
+    return [(cue.kind, numbers) for _, cue, numbers in columns]
