@@ -11,7 +11,7 @@ from pathlib import Path
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.privacy.classes import CLASSES
-from toolcrib.privacy.known import TAIL, Known, digits, tails
+from toolcrib.privacy.known import LONG_NUMBER, TAIL, Known, digits, tails
 from toolcrib.privacy.vocabulary import named
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
@@ -23,14 +23,14 @@ async def copied_from_files(result: Result, folder: Path) -> dict[str, str]:
     """The class of each number in a result's text that a table under `folder` has in a column of identifiers."""
     fields = result.data.values() if isinstance(result.data, dict) else [result.data]
     text = "\n".join(field for field in (result.message, *fields) if isinstance(field, str))
-    if not any(map(str.isdigit, set(text))) or not os.path.isdir(folder):  # noqa: PTH112
+    if not LONG_NUMBER.search(text) or not folder.is_dir():
         return {}
     return await in_thread(partial(_trace, text, folder))
 
 
 def _trace(text: str, folder: Path) -> dict[str, str]:
     known, wanted = Known(), {int(tail) for tail in tails(text) if tail.isdigit()}
-    for kind, numbers in _columns_under(folder) if wanted else ():
+    for kind, numbers in _columns_under(folder):
         for number in numbers:
             if number % 10**TAIL in wanted:
                 known.add(kind, str(number)[1:])

@@ -8,7 +8,7 @@ from toolcrib.privacy.classes import Found
 TAIL = 7
 """Values are looked up by this many last digits, so the cost does not grow with their number."""
 
-_RUN = re.compile(r"[0-9](?:[ ()./-]{0,3}[0-9]){6,}+")
+LONG_NUMBER = re.compile(r"[0-9](?:[ ()./-]{0,3}[0-9]){6,}+")
 _GROUP = re.compile("[0-9]+")
 _NOT_DIGIT = re.compile("[^0-9]")
 _LETTERED = re.compile(r"(?<![0-9A-Za-z])[0-9A-Za-z]{14,16}(?![0-9A-Za-z])")
@@ -24,7 +24,7 @@ def digits(text: str) -> str:
 
 def tails(text: str) -> set[str]:
     """What a known value that the text holds would be looked up by."""
-    numbers = {tail for run in _RUN.findall(text) for tail in _tails(run)}
+    numbers = {tail for run in LONG_NUMBER.findall(text) for tail in _tails(run)}
     return numbers | {code.upper() for code in _LETTERED.findall(text) if not code.isalpha()}
 
 
@@ -65,7 +65,7 @@ class Known:
     def search(self, text: str, start: int, end: int) -> Iterator[Found]:
         if end - start < TAIL or not self._by_tail or not self.may_hold(tails(text[start:end])):
             return
-        found = [item for run in _RUN.finditer(text, start, end) for item in self._in_run(run, start)]
+        found = [item for run in LONG_NUMBER.finditer(text, start, end) for item in self._in_run(run, start)]
         for code in _LETTERED.finditer(text, start, end):
             found += [Found(kind, *code.span()) for kind in self._by_tail.get(code[0].upper(), {}).values()]
         for item in sorted(found, key=lambda item: (item.start, -item.end)):
