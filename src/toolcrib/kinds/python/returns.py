@@ -3,9 +3,20 @@
 import base64
 import dataclasses
 import math
-from collections import deque
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence, Set, ValuesView
-from contextlib import aclosing, suppress
+import sqlite3
+from collections import UserString, deque
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    ValuesView,
+)
+from contextlib import aclosing, nullcontext, suppress
 from decimal import Decimal
 from enum import Enum
 from itertools import islice
@@ -17,6 +28,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from toolcrib.core.results import Result
 from toolcrib.core.values import MAX_DEPTH, Json, dump
+from toolcrib.kinds.python.frames import converter_for
 
 MAX_ITEMS = 100_000
 _STOPPED = f"[stopped after {MAX_ITEMS} items]"
@@ -28,7 +40,7 @@ def to_result(value: Any) -> Result:
     if isinstance(value, Result):
         return Result(value.status, str(value.message), to_json(value.data))
     data = to_json(value)
-    if not isinstance(value, Mapping) or not data:
+    if not (isinstance(value, Mapping) and isinstance(data, dict) and data):
         return Result.ok(data)
     success = data.pop("success") if isinstance(data.get("success"), bool) else True
     keys = ("message",) if success else ("message", "error")
@@ -38,10 +50,10 @@ def to_result(value: Any) -> Result:
     return Result.error(message or "The tool reported a failure.", data or None)
 
 
-async def gather(generator: AsyncGenerator[Any, Any]) -> list[Any]:
+async def gather(source: AsyncIterator[Any]) -> list[Any]:
     items: list[Any] = []
-    async with aclosing(generator):
-        async for item in generator:
+    async with aclosing(source) if isinstance(source, AsyncGenerator) else nullcontext():
+        async for item in source:
             if len(items) == MAX_ITEMS:
                 return [*items, _STOPPED]
             items.append(item)
@@ -59,18 +71,26 @@ def to_json(value: Any, parents: tuple[int, ...] = ()) -> Json:
         return "[nested too deeply]"
     parents = (*parents, id(value))
     if isinstance(value, Mapping):
-        return {_key(to_json(key, parents)): to_json(item, parents) for key, item in value.items()}
+        return _object(value.items(), parents)
+    if isinstance(value, sqlite3.Row):
+        return _object(zip(value.keys(), value, strict=True), parents)
     if isinstance(value, list) or type(value) is tuple:
         return [to_json(item, parents) for item in value]
     return to_json(_simpler(value), parents)
 
 
-def _key(key: Json) -> str:
-    return key if isinstance(key, str) else dump(key)
+def _object(items: Iterable[tuple[Any, Any]], parents: tuple[int, ...]) -> Json:
+    """A list of pairs where an object would lose some, as with the keys 1 and "1", or a header that is repeated."""
+    pairs = [[to_json(key, parents), to_json(item, parents)] for key, item in items]
+    joined = {key if isinstance(key, str) else dump(key): item for key, item in pairs}
+    return joined if len(joined) == len(pairs) else pairs
 
 
 def _simpler(value: Any) -> Any:
     """One step towards JSON."""
+    cls: type = type(value)
+    if convert := converter_for(cls):
+        return convert(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal):
@@ -86,16 +106,24 @@ def _simpler(value: Any) -> Any:
             return {name: item for name, item in value if not getattr(type(value).model_fields.get(name), "exclude", 0)}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+    return _exported(value)
+
+
+def _exported(value: Any) -> Any:
     for name in _EXPORTS:
         # On the class, because proxies answer to any name.
         if callable(getattr(type(value), name, None)):
             with suppress(Exception):
-                return getattr(value, name)()
+                exported = getattr(value, name)()
+                # The row of a join may have one name twice.
+                if name == "_asdict" and isinstance(value, Sequence) and len(exported) < len(value):
+                    return list(zip(getattr(value, "_fields"), value, strict=True))  # noqa: B009
+                return exported
     return _items(value) if _is_collection(value) else _leaf(value)
 
 
 def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterator | Set | Sequence | ValuesView | deque) and not isinstance(value, str)
+    return isinstance(value, Iterator | Set | Sequence | ValuesView | deque) and not isinstance(value, str | UserString)
 
 
 def _items(value: Any) -> list[Any]:
@@ -115,13 +143,19 @@ def _leaf(value: Any) -> Any:
     cls: Any = type(value)
     if cls is not SimpleNamespace and (cls.__str__ is not object.__str__ or cls.__repr__ is not object.__repr__):
         with suppress(Exception):
-            return "".join(str(value))
+            text = "".join(str(value))
+            # The text of a long collection, such as Django's QuerySet, leaves most of it out.
+            is_cut = "..." in text and isinstance(value, Collection) and not isinstance(value, str | UserString)
+            return _items(iter(value)) if is_cut else text
     # One level only: an SDK's object often links to its client, and from there to everything.
-    return {
+    attributes = {
         name: f"<{type(item).__name__}>" if _is_opaque(item) else item
         for name, item in getattr(value, "__dict__", {}).items()
         if not name.startswith("_") and not callable(item)
-    } or f"<{cls.__name__}>"
+    }
+    if isinstance(value, Collection if attributes else Iterable):
+        return {"items": _items(iter(value))} | attributes if attributes else _items(iter(value))
+    return attributes or f"<{cls.__name__}>"
 
 
 def _is_opaque(item: Any) -> bool:
