@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -54,13 +54,13 @@ def _function_tools(config: PythonConfig, path: str, code: WorkspaceCode) -> lis
         function = code.find(path, "function")
         if inspect.isclass(function) or not callable(function):
             raise SettingError(f'"{path}" is not a function; a class goes under "class_path".', "function")
-        signature = read_signature(function)
-    return [_tool(config.name, None, config.description or signature.description, function, signature, code)]
+        signature, revision = read_signature(function), code.revision(path)
+    return [_tool(config.name, None, config.description or signature.description, function, signature, code, revision)]
 
 
 def _method_tools(config: PythonConfig, path: str, variables: dict[str, str], code: WorkspaceCode) -> list[Tool]:
     with _failing_as(f'"{path}" cannot be imported'):
-        cls = code.find(path, "class_path")
+        cls, revision = code.find(path, "class_path"), code.revision(path)
     if not inspect.isclass(cls):
         raise SettingError(f'"{path}" is not a class; a function goes under "function".', "class_path")
     names = _method_names(cls, config.methods)
@@ -75,7 +75,7 @@ def _method_tools(config: PythonConfig, path: str, variables: dict[str, str], co
         if action in tools:
             raise SettingError(f'two methods of {cls.__name__} are both called "{action}".', "class_path")
         description = "\n".join(filter(None, [config.description.strip(), signature.description]))
-        tools[action] = _tool(config.name, action, description, method, signature, code)
+        tools[action] = _tool(config.name, action, description, method, signature, code, revision)
     return list(tools.values())
 
 
@@ -120,6 +120,7 @@ def _tool(
     function: Callable[..., Any],
     signature: Signature,
     code: WorkspaceCode,
+    revision: str,
 ) -> Tool:
     on_loop = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
@@ -129,17 +130,19 @@ def _tool(
             positional, named = signature.bind(arguments, context)
             value = function(*positional, **named)
             # A plain decorator around an async function hands back work that is still to do.
-            return value if inspect.isawaitable(value) or inspect.isasyncgen(value) else to_result(value)
+            return value if inspect.isawaitable(value) or isinstance(value, AsyncIterator) else to_result(value)
 
         try:
             value = start() if on_loop else await in_new_thread(start)
             if isinstance(value, Result):
                 return value
-            return to_result(await (gather(value) if inspect.isasyncgen(value) else value))
+            if inspect.isawaitable(value):
+                value = await value
+            return to_result(await gather(value) if isinstance(value, AsyncIterator) else value)
         except SystemExit as error:
             raise RuntimeError(f"SystemExit: {error}") from error
 
-    return Tool(name, action, description, signature.schema, run)
+    return Tool(name, action, description, signature.schema, run, revision=revision)
 
 
 KIND = Kind(PythonConfig, build)

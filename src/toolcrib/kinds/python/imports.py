@@ -15,9 +15,12 @@ from weakref import WeakKeyDictionary
 
 from toolcrib.core.errors import SettingError, Unavailable, suggest
 from toolcrib.core.tools import Setup
+from toolcrib.kinds.python.revision import Revisions
 
 _lock = threading.RLock()
 _by_workspace: "WeakKeyDictionary[AsyncExitStack, WorkspaceCode]" = WeakKeyDictionary()
+_shared_sources: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
+"""For the modules that the program itself has imported, which outlive a workspace."""
 
 
 def code_of(setup: Setup) -> "WorkspaceCode":
@@ -42,6 +45,20 @@ class WorkspaceCode:
         self._parked: dict[str, ModuleType] = {}
         self._added: list[str] = []
         self.builtins = _Builtins(vars(builtins), __import__=self._import)
+        self.sources: dict[str, bytes] = {}
+        """By path, each module that has been run or is part of a revision. A later edit is not seen."""
+        self._revisions = Revisions(self._folders, self._top_level, self._source)
+
+    def revision(self, path: str) -> str:
+        """A digest of the code that `path` stands for, as this workspace runs it."""
+        with self.active():
+            return self._revisions.of(path.strip().replace(":", "."))
+
+    def _source(self, name: str, path: str) -> bytes:
+        if path not in self.sources:
+            source, module = Path(path).read_bytes(), sys.modules.get(name)
+            self.sources[path] = _shared_sources.setdefault(module, source) if module else source
+        return self.sources[path]
 
     def find(self, path: str, setting: str) -> Any:
         """What `package.module.name` or `package.module:name` stands for."""
@@ -96,7 +113,7 @@ class WorkspaceCode:
         else:
             return None
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path, self.builtins)
+            spec.loader = _Loader(name, spec.loader.path, self)
         return spec
 
     def _top_level(self, name: str) -> ModuleSpec | None:
@@ -159,14 +176,17 @@ class _Builtins(dict[str, Any]):
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, names: _Builtins) -> None:
+    def __init__(self, name: str, path: str, code: WorkspaceCode) -> None:
         super().__init__(name, path)
-        self._builtins = names
+        self._code, self._source = code, b""
 
     def get_code(self, fullname: str) -> CodeType:
         # A .pyc is checked by size and whole seconds, so it can outlive an edit.
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+        self._source = self._code.sources[self.path] if self.path in self._code.sources else self.get_data(self.path)
+        return compile(self._source, self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = self._builtins
+        vars(module)["__builtins__"] = self._code.builtins
         super().exec_module(module)
+        # Not before, so that a module that fails to load can be mended.
+        self._code.sources[self.path] = self._source
