@@ -151,6 +151,7 @@ async def test_a_made_up_placeholder_stops_the_call_even_if_the_input_held_it(ma
         '<textarea></textarea> <text x="1">a</text> <card-header> <b>Phone</b> <email>',
         "SELECT PHONE_2, EMAIL_1 FROM t WHERE a <card_1 AND b> 3",
         "gift CARD-123456, card 4242 (phone 2), text-decoration: none; color: #1a2b3c",
+        "--text: #1a2b3c; --card: #f5f5f5; a phone A1234",
         "sort <phones.txt >out.txt; cat <text.md >copy.md",
         "the id card_1a2b3c from the prompt",
     ],

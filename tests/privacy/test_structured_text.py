@@ -1,6 +1,7 @@
 """Bare digits, which only the text around them can tell from any other number."""
 
 import json
+from urllib.parse import quote_plus, urlencode
 
 import pytest
 
@@ -71,7 +72,7 @@ def under(name, value):
     "name",
     """reach sms_sent phone_calls mobile_revenue organic_reach smsDelivered calls call_minutes contacts_reached
     whatsapp_messages mobile_users social_shares cell_count total_sms sum(phone_calls) order_id phone_order_id amount
-    created_at contact_id""".split(),
+    created_at contact_id whatsapp_sent mobile_active_users""".split(),
 )
 @pytest.mark.parametrize("value", [1234567, 536904399, 4155552671, 11987654321, 1704449700123])
 def test_a_figure_is_left_alone_whatever_it_counts(name, value):
@@ -82,7 +83,7 @@ def test_a_figure_is_left_alone_whatever_it_counts(name, value):
 @pytest.mark.parametrize(
     "name",
     """phone2 homePhone phone_home phone_e164 sales_phone order_phone phone_emergency mobile contact_number sms_to
-    telefone_cliente celular telefone_pedido numero_di_telefono cellulare max(phone) caller_id whatsApp""".split(),
+    telefone_clientes celular telefone_pedido numero_di_telefono cellulare max(phone) caller_id whatsApp""".split(),
 )
 def test_a_phone_is_found_whatever_qualifies_its_name(name):
     for text in under(name, 11987654321):
@@ -133,3 +134,8 @@ def test_a_sentence_can_say_that_a_number_is_a_phone(sentence, number):
 )
 def test_a_sentence_can_say_that_a_number_is_something_else(sentence):
     assert found(sentence.format("4155552671")) == []
+
+
+@pytest.mark.parametrize("value", ["+61 412 373 012", "(11) 2344-3479", "8127 2858", "GB82 WEST 1234 5698 7654 32"])
+def test_a_forms_body_has_a_plus_for_a_space(value):
+    assert [text for _, text in found(urlencode({"name": "Ana Lima", "phone": value, "n": 1}))] == [quote_plus(value)]

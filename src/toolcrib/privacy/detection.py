@@ -45,7 +45,7 @@ def find(text: str, regions: Sequence[str] = ()) -> list[Found]:
 def scan(text: str, regions: Sequence[str], key: str = "") -> list[Found]:
     """Like `find`, for text without JSON escapes. `key` is the name that the text is the value of."""
     found = _scan(text, regions, key)
-    if "%" in text and (plain := unescape_urls(text)).marks:
+    if (plain := unescape_urls(text)).marks:
         # Read both ways: '%4012888888881881%' is a card in SQL, and %20bob@example.com starts at the b.
         numbers = [item for item in found if item.kind != "email" and not _IN_ESCAPE.match(text, item.start)]
         return _without_overlap(numbers + plain.in_original(_scan(plain.text, regions, key)))

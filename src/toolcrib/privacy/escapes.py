@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from toolcrib.privacy.classes import Found
 
@@ -20,6 +20,9 @@ _JSON = re.compile(
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 # Punctuation and UTF-8 only, since the % before a letter or digit is more often SQL's wildcard.
 _URL = re.compile(r"%(?i:(?:25)?(?:0[9ad]|2[0-46-9b-f]|3[a-f]|40|[57][b-d])|[cd][0-9a-f]%[89ab][0-9a-f])")
+# In a form's body, a space is a plus.
+_FORM = re.compile(rf"{_URL.pattern}|\+(?<=[0-9A-Za-z]\+)(?=[\w%])")
+_FORM_VALUE = re.compile(r"=(?<=\w=)[\w%.-]{0,24}?\d\+[\w%]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,10 @@ def unescape(text: str) -> Plain:
 
 
 def unescape_urls(text: str) -> Plain:
-    return _undo(_URL, lambda match: unquote(unquote(match[0]))[0], text)
+    is_form = "+" in text and _FORM_VALUE.search(text)
+    if not (is_form or "%" in text):
+        return Plain(text, [], [])
+    return _undo(_FORM if is_form else _URL, lambda match: unquote(unquote_plus(match[0]))[0], text)
 
 
 def _json_character(match: re.Match[str]) -> str | None:

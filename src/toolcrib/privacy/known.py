@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from toolcrib.privacy.classes import Found
 
@@ -48,7 +49,7 @@ class Known:
         if kind in ("email", "iban") or value in self.kinds:
             return False
         self.kinds[value], first = kind, not self._by_tail
-        if _LETTER.search(value):
+        if _LETTER.search(value := unquote(value)):
             tail = plain = re.sub("[^0-9A-Z]", "", value.upper())
         else:
             tail = (plain := digits(value))[-TAIL:]

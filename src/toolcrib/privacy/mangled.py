@@ -42,7 +42,8 @@ def attempts(text: str, codes: Collection[str]) -> Iterator[str]:
             as_issued = match["label"].isupper() and "_" in match["gap"] and re.fullmatch("[0-9a-f]{6,}", code)
             cut = (match["label"].isupper() or not code.isdigit()) and _HEX.fullmatch(code.ljust(6, "0"))
             is_near = code in codes or (cut and any(_is_near(code, one) for one in codes))
-            if as_issued or is_near or _MIXED_HEX.fullmatch(code):
+            is_joined = match["gap"] in ("_", "-") or (match["label"].isupper() and "#" not in match["gap"])
+            if as_issued or is_near or (is_joined and _MIXED_HEX.fullmatch(code)):
                 yield match[0]
     yield from _OTHER_LABEL.findall(text)
     for match in _HEX.finditer(text) if codes else ():

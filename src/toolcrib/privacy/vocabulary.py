@@ -47,9 +47,12 @@ _CONTACT = re.compile(
     r"call(?:er|ee|back)?|dial|ring|sms|conta[ct]{1,2}(?:[oi]|a\w*|e)?|lig(?:a|ar|am|ue|uem)"
     r"|chama|chame|chamar|(?:ri)?chiam\w+|telefon\w+|scriv\w+mi|ll[aá]m[ae]\w*"
 )
-_AMBIGUOUS = frozenset({"reach", "text", "message"})
+_CHANNELS = frozenset({"mobile", "cell", "whatsapp", "fax"})
+"""These also describe other things, as in `mobile_gmv`."""
+_PARTICIPLE = re.compile(r"sent|read|(?!format|normali|verifi|preferr|regist)\w{3,}(?:ed|at[ie])")
+_AMBIGUOUS = frozenset({"reach", "text", "message", "mensagem", "messaggio"})
 """These are ways of getting in touch only with someone to get in touch with."""
-_WHOM = frozenset("me us him her them".split())
+_WHOM = frozenset("me us him her them pro pra al".split())
 _NUMBER = frozenset("number numbers num no nr n nº número numero números numeros numeri".split())
 GENERIC = _NUMBER | {"value", "values", "item", "string", "e", "digits", "raw"}
 """Names that take their meaning from what is around them."""
@@ -59,7 +62,7 @@ _QUALIFIERS = (GENERIC | _WHOSE) | frozenset(
     novo antigo pessoal comercial residencial fixo nuovo vecchio personale fisso casa ufficio""".split()
 )
 _FILLERS = _QUALIFIERS | frozenset(
-    """is was are me us him them at on back like in now this é è eh de di do da o il al allo sul pro pra para mim aí
+    """is was are me us him them at on for back like in now this é è eh de di do da o il al allo sul pro pra para mim aí
     ai agora ora esse este questo es est td th""".split()
 )
 _POINTING = frozenset("the that nesse neste quel stesso mesmo same correct right".split())
@@ -72,7 +75,7 @@ _BREAK = re.compile(r"(?:[,;!?]|(?<![:\s])\s*\n)[\W_]*\Z")
 
 
 def words(text: str) -> list[str]:
-    text = _COMPOUND.sub(lambda match: " taxid " if match[1] else " phone ", text)
+    text = _COMPOUND.sub(lambda match: " taxid " if match[1] else " whatsapp ", text)
     return [word.lower() for word in _WORD.findall(text)]
 
 
@@ -84,7 +87,11 @@ def noun(word: str) -> str:
 def is_personal(word: str) -> bool:
     """Whether a word can take part in calling a number an identifier."""
     return (
-        noun(word) in CLASSES or word in _NUMBER or word in _WHOM or word == "social" or bool(_CONTACT.fullmatch(word))
+        noun(word) in CLASSES
+        or word in _NUMBER
+        or word in _AMBIGUOUS
+        or word == "social"
+        or bool(_CONTACT.fullmatch(word))
     )
 
 
@@ -109,16 +116,20 @@ def named(name: str) -> Cue:
     if not kind:
         # `sms_to` and `contact_number`, but not `sms_sent`.
         is_phone = not (after or measures)
-        return Cue("phone", not _NUMBER.isdisjoint(said)) if is_phone else named(" ".join([*said[:head], "count"]))
+        is_sure = any(word in _NUMBER or noun(word) == "phone" for word in said)
+        return Cue("phone", is_sure) if is_phone else named(" ".join([*said[:head], "count"]))
     if kind not in CLASSES:
         if said[0] in _LEADING and not measures and said[head] not in ("id", "ids"):
             return Cue(noun(said[0]))
         if GENERIC.issuperset(said[head + 1 :]):
             return Cue(kind, True)
         return Cue(RECORD, True) if measures or said[0] == "id" else NO_CUE
-    if after and _is_plural(after[0]):
+    if said[head] in _LEADING:
+        return Cue(kind, not measures and _QUALIFIERS.issuperset(said[:head]))
+    is_channel = said[head] in _CHANNELS
+    if after and (_is_plural(after[0]) or _is_plural(after[-1]) or (is_channel and _PARTICIPLE.fullmatch(after[0]))):
         return Cue(RECORD, True)
-    return Cue(kind, not (after or measures))
+    return Cue(kind, not measures and not (after and is_channel))
 
 
 def _is_plural(word: str) -> bool:

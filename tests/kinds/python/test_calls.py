@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from toolcrib.core.results import Result
+from toolcrib.core.tools import CallContext
 from toolcrib.kinds.python.returns import MAX_ITEMS
 
 OBJECTS = """
@@ -100,3 +101,9 @@ async def test_a_time_limit_does_not_wait_for_a_blocked_function(project):
     module = sys.modules["tools.code"]
     assert module.ended == []
     module.release.set()
+
+
+async def test_a_function_is_told_the_callers_folder(project):
+    tool = await project.function("import toolcrib\ndef f(context: toolcrib.CallContext): return context.files_folder")
+    context = CallContext(person="ana")
+    assert (await tool.run({}, context)).data == str(project.setup.files_of(context))

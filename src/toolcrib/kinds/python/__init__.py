@@ -2,8 +2,9 @@
 
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,21 +45,25 @@ async def build(config: PythonConfig, setup: Setup) -> list[Tool]:
         raise SettingError(f'"{key}" goes with "class_path", not with "function".', key)
     code = code_of(setup)
     if config.function:
-        return await in_thread(partial(_function_tools, config, config.function, code))
+        return await in_thread(partial(_function_tools, config, config.function, code, setup))
     variables = read_variables(config.init_params, setup)
-    return await in_new_thread(partial(_method_tools, config, config.class_path or "", variables, code))
+    return await in_new_thread(partial(_method_tools, config, config.class_path or "", variables, code, setup))
 
 
-def _function_tools(config: PythonConfig, path: str, code: WorkspaceCode) -> list[Tool]:
+def _function_tools(config: PythonConfig, path: str, code: WorkspaceCode, setup: Setup) -> list[Tool]:
     with _failing_as(f'"{path}" cannot be imported'), code.active():
         function = code.find(path, "function")
         if inspect.isclass(function) or not callable(function):
             raise SettingError(f'"{path}" is not a function; a class goes under "class_path".', "function")
         signature, revision = read_signature(function), code.revision(path)
-    return [_tool(config.name, None, config.description or signature.description, function, signature, code, revision)]
+    run = _runner(function, signature, code, setup)
+    description = config.description or signature.description
+    return [Tool(config.name, None, description, signature.schema, run, revision=revision)]
 
 
-def _method_tools(config: PythonConfig, path: str, variables: dict[str, str], code: WorkspaceCode) -> list[Tool]:
+def _method_tools(
+    config: PythonConfig, path: str, variables: dict[str, str], code: WorkspaceCode, setup: Setup
+) -> list[Tool]:
     with _failing_as(f'"{path}" cannot be imported'):
         cls, revision = code.find(path, "class_path"), code.revision(path)
     if not inspect.isclass(cls):
@@ -75,7 +80,8 @@ def _method_tools(config: PythonConfig, path: str, variables: dict[str, str], co
         if action in tools:
             raise SettingError(f'two methods of {cls.__name__} are both called "{action}".', "class_path")
         description = "\n".join(filter(None, [config.description.strip(), signature.description]))
-        tools[action] = _tool(config.name, action, description, method, signature, code, revision)
+        run = _runner(method, signature, code, setup)
+        tools[action] = Tool(config.name, action, description, signature.schema, run, revision=revision)
     return list(tools.values())
 
 
@@ -113,21 +119,17 @@ def _failing_as(what: str) -> Iterator[None]:
         raise Unavailable(f"{what}: {type(error).__name__}: {error}") from error
 
 
-def _tool(
-    name: str,
-    action: str | None,
-    description: str,
-    function: Callable[..., Any],
-    signature: Signature,
-    code: WorkspaceCode,
-    revision: str,
-) -> Tool:
+def _runner(
+    function: Callable[..., Any], signature: Signature, code: WorkspaceCode, setup: Setup
+) -> Callable[[JsonObject, CallContext], Awaitable[Result]]:
     on_loop = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
     async def run(arguments: JsonObject, context: CallContext) -> Result:
         def start() -> Any:
             code.bring_forward()
-            positional, named = signature.bind(arguments, context)
+            positional, named = signature.bind(
+                arguments, lambda: replace(context, files_folder=setup.files_of(context))
+            )
             value = function(*positional, **named)
             # A plain decorator around an async function hands back work that is still to do.
             return value if inspect.isawaitable(value) or isinstance(value, AsyncIterator) else to_result(value)
@@ -142,7 +144,7 @@ def _tool(
         except SystemExit as error:
             raise RuntimeError(f"SystemExit: {error}") from error
 
-    return Tool(name, action, description, signature.schema, run, revision=revision)
+    return run
 
 
 KIND = Kind(PythonConfig, build)

@@ -34,12 +34,12 @@ class Signature:
     adapters: Mapping[str, Adapter | None]
     """For each parameter that the model may set."""
 
-    def bind(self, arguments: JsonObject, context: CallContext) -> tuple[list[Any], dict[str, Any]]:
+    def bind(self, arguments: JsonObject, context: Callable[[], CallContext]) -> tuple[list[Any], dict[str, Any]]:
         named = self._converted(arguments)
         positional = []
         for name, parameter in self.parameters.items():
             if name not in self.adapters:
-                named[name] = context
+                named[name] = context()
             elif name not in named and isinstance(parameter.default, FieldInfo):
                 named[name] = parameter.default.get_default(call_default_factory=True, validated_data=named)
             if parameter.kind is Parameter.POSITIONAL_ONLY:
