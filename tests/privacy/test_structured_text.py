@@ -72,7 +72,7 @@ def under(name, value):
     "name",
     """reach sms_sent phone_calls mobile_revenue organic_reach smsDelivered calls call_minutes contacts_reached
     whatsapp_messages mobile_users social_shares cell_count total_sms sum(phone_calls) order_id phone_order_id amount
-    created_at contact_id whatsapp_sent mobile_active_users""".split(),
+    created_at contact_id whatsapp_sent mobile_active_users revenue_mobile""".split(),
 )
 @pytest.mark.parametrize("value", [1234567, 536904399, 4155552671, 11987654321, 1704449700123])
 def test_a_figure_is_left_alone_whatever_it_counts(name, value):
@@ -96,6 +96,10 @@ def test_a_phone_is_found_whatever_qualifies_its_name(name):
         "Meu número é {}",
         "meu numero novo eh {}, obrigado",
         "Anota meu número aí: {}",
+        "Meu número mudou para {}",
+        "My number has changed to {}",
+        "Meu pedido não chegou, meu número é {}",
+        "About the order, my number is {}",
         "O número dela é {}",
         "Me chama no {}",
         "pode me ligar nesse número {}",
@@ -125,6 +129,7 @@ def test_a_sentence_can_say_that_a_number_is_a_phone(sentence, number):
         "Meu número de cliente é {}",
         "My order number is {}",
         "My customer number is {}",
+        "The order's number is {}",
         "The number of views is {}",
         "Il mio numero d'ordine è {}",
         "Our reach was {}",

@@ -63,7 +63,8 @@ class Cues:
         else:
             cue = NO_CUE
         own_name = label or ("" if lead else column)
-        if cue.kind or not _is_generic(own_name):
+        # "Ana: 4155552671" may be an entry in a list that a sentence has introduced.
+        if cue.kind or not (_is_generic(own_name) or (label.isalpha() and label.istitle() and before.endswith(": "))):
             return cue
         cue = self._sentence(self._text[max(0, start - _REACH) : start] if own_name else before)
         if not cue.kind and (after := _AFTER.match(self._text, end)):

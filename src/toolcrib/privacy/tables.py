@@ -80,9 +80,6 @@ class Tables:
                     index = 0 if mark == "\n" else index + 1
                     starts.append(token.end())
                     names.append(columns[index] if index < len(columns) else "")
-                elif mark[0] == "\n":
-                    end = token.end()
-                    break
             starts.append(end)
             names.append("")
         return starts, names
@@ -95,7 +92,8 @@ class Tables:
             if delimiter not in line[1] and line[1].count(" ") > 1:
                 continue
             columns = line[1].split(delimiter)
-            if not (kinds := {named(name).kind for name in columns} - {""}):
+            kinds = {named(name).kind for name in columns} - {""}
+            if not (kinds or (headers and len(columns) > 1)):
                 continue
             # A row with no number in it may look like a header, and must not displace the real one.
             inside = headers and self._text[start - 1] == "\n" and self._text[start - 2] != "\n"
@@ -107,6 +105,6 @@ class Tables:
 
 @cache
 def _cell_ends(delimiter: str) -> re.Pattern[str]:
-    """Matches what ends a cell, a row or the table, and any quoted cell so that it is passed over."""
+    """Matches what ends a cell or a row, and any quoted cell so that it is passed over."""
     quoted = "|".join(f"{quote}(?:[^{quote}]++|{quote}{quote}){{0,1000}}+{quote}" for quote in QUOTES)
-    return re.compile(rf"\n(?:\r?\n)?|[{delimiter}]|(?<=[\n{delimiter}])(?:{quoted})(?=[\r\n{delimiter}])")
+    return re.compile(rf"[\n{delimiter}]|(?<=[\n{delimiter}])(?:{quoted})(?=[\r\n{delimiter}])")

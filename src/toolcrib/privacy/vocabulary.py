@@ -45,7 +45,7 @@ _QUANTITY = frozenset(_QUANTITIES.split())
 # Ways of getting in touch. They lead up to a phone number as readily as they name a figure.
 _CONTACT = re.compile(
     r"call(?:er|ee|back)?|dial|ring|sms|conta[ct]{1,2}(?:[oi]|a\w*|e)?|lig(?:a|ar|am|ue|uem)"
-    r"|chama|chame|chamar|(?:ri)?chiam\w+|telefon\w+|scriv\w+mi|ll[aá]m[ae]\w*"
+    r"|chama|chame|chamar|(?:ri)?chiam(?!at[ae]\b)\w+|telefon\w+|scriv\w+mi|ll[aá]m[ae]\w*"
 )
 _CHANNELS = frozenset({"mobile", "cell", "whatsapp", "fax"})
 """These also describe other things, as in `mobile_gmv`."""
@@ -56,15 +56,17 @@ _WHOM = frozenset("me us him her them pro pra al".split())
 _NUMBER = frozenset("number numbers num no nr n nº número numero números numeros numeri".split())
 GENERIC = _NUMBER | {"value", "values", "item", "string", "e", "digits", "raw"}
 """Names that take their meaning from what is around them."""
-_WHOSE = frozenset("my his her their our your s meu seu nosso dele dela mio suo tuo nostro mi mon".split())
+_WHOSE = frozenset("my his her their our your meu seu nosso dele dela mio suo tuo nostro mi mon".split())
 _QUALIFIERS = (GENERIC | _WHOSE) | frozenset(
     """home work office business personal private main primary secondary alt other new old details info list to from
     novo antigo pessoal comercial residencial fixo nuovo vecchio personale fisso casa ufficio""".split()
 )
 _FILLERS = _QUALIFIERS | frozenset(
-    """is was are me us him them at on for back like in now this é è eh de di do da o il al allo sul pro pra para mim aí
-    ai agora ora esse este questo es est td th""".split()
+    """is was are s me us him them at on for back like in now this é è eh de di do da o il al allo sul pro pra para
+    mim aí ai agora ora esse este questo es est td th""".split()
 )
+_IS = GENERIC | frozenset("is was are é è eh de di do s td th".split())
+_BECOMES = frozenset("to para pra in now agora ora".split())
 _POINTING = frozenset("the that nesse neste quel stesso mesmo same correct right".split())
 _WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
 _COMPOUND = re.compile(
@@ -124,6 +126,8 @@ def named(name: str) -> Cue:
         if GENERIC.issuperset(said[head + 1 :]):
             return Cue(kind, True)
         return Cue(RECORD, True) if measures or said[0] == "id" else NO_CUE
+    if measures and said[head] in _CHANNELS:
+        return Cue(RECORD, True)
     if said[head] in _LEADING:
         return Cue(kind, not measures and _QUALIFIERS.issuperset(said[:head]))
     is_channel = said[head] in _CHANNELS
@@ -145,22 +149,29 @@ def led_up_to(text: str) -> Cue:
         adjoins = index == 0 and not _BREAK.search(part)
         for word in reversed(words(part)[-8:]):
             rest = [one for one in passed if one not in _FILLERS]
-            direct = index == 0 and not rest
-            to_someone = bool(passed) and passed[-1] in _WHOM
-            if (_CONTACT.fullmatch(word) and not noun(word)) or (word in _AMBIGUOUS and to_someone):
-                is_verb = to_someone or (word != "sms" and not {"at", "on"} & {*passed})
+            direct, after = index == 0 and not rest, passed[-1] if passed else ""
+            if (_CONTACT.fullmatch(word) and not noun(word)) or (word in _AMBIGUOUS and after in _WHOM):
+                is_verb = after in _WHOM or (word != "sms" and not {"at", "on"} & {*passed})
                 return Cue("phone", direct and adjoins and is_verb)
             if (kind := noun(word)) in (OTHER, RECORD):
-                return Cue(kind, True) if direct and adjoins else NO_CUE if index == 0 else guess
+                # "Send the invoice to 415-555-2671" gives no invoice's number.
+                return Cue(kind, True) if adjoins and _IS.issuperset(passed) else NO_CUE if index == 0 else guess
             if kind:
-                is_figure = adjoins and len(rest) == 1 and rest[0] == passed[-1] and _is_plural(rest[0])
+                is_figure = adjoins and rest == [after] and _is_plural(after)
                 return Cue(RECORD, True) if is_figure else Cue(kind, direct and (adjoins or "\n" in part))
-            if direct and not _NUMBER.isdisjoint(passed) and not _WHOSE.isdisjoint([word, *passed]):
-                guess = Cue("phone", True)
-            elif direct and word in _NUMBER and len(word) > 3:
-                guess = max(guess, Cue("phone"))
-            elif direct and passed and passed[-1] in _NUMBER and word not in _FILLERS and word not in _POINTING:
+            if index == 0 and _is_someones_number([word, *reversed(passed)]):
+                return Cue("phone", direct)
+            if direct and word in _NUMBER and len(word) > 3:
+                guess = Cue("phone")
+            elif direct and after in _NUMBER and word not in _FILLERS and word not in _POINTING:
                 # "customer number", "policy number"
                 return NO_CUE
             passed.append(word)
     return guess
+
+
+def _is_someones_number(said: list[str]) -> bool:
+    """As in "my new number is" and "meu número mudou para", but not "meu número de cliente é"."""
+    if _FILLERS.issuperset(said):
+        return not (_NUMBER.isdisjoint(said) or _WHOSE.isdisjoint(said))
+    return said[0] in _WHOSE and not _NUMBER.isdisjoint(said[1:2]) and said[-1] in _BECOMES

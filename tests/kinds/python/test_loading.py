@@ -68,6 +68,7 @@ async def test_a_mistake_in_the_entry_names_its_setting(project, entry, path, te
     [
         ("token", "abcd1234", True),
         ("whatever", "abcd1234", True),
+        ("company", "Acme Corporation", False),
         ("host", "db.example.com", False),
         ("base_url", "https://api.example.com/v1", False),
         ("base_url", "https://me:hunter22@api.example.com", True),

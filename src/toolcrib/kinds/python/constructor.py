@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import TypeAdapter, ValidationError
 
+from toolcrib.core.classifier import is_ordinary
 from toolcrib.core.errors import SettingError, Unavailable, suggest
 from toolcrib.core.tools import Setup
 from toolcrib.kinds.python.hints import hint_of
@@ -34,7 +35,8 @@ def read_variables(init_params: Mapping[str, Any], setup: Setup) -> dict[str, st
             raise SettingError(f'give "{plain}" or "{key}", not both.', "init_params", key)
         value = setup.variables.get(name, "")
         label = f"{plain} {name}".lower()
-        if _SECRET_NAME.search(label) or not (_PLAIN_NAME.search(plain.lower()) and _PLAIN_VALUE.fullmatch(value)):
+        is_setting = _PLAIN_NAME.search(plain.lower()) and _PLAIN_VALUE.fullmatch(value)
+        if _SECRET_NAME.search(label) or not (is_setting or ("://" not in value and is_ordinary(value))):
             setup.secrets.add(value, name)
         if password := _URL_PASSWORD.search(value):
             setup.secrets.add(password[1], name)
