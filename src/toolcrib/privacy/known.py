@@ -20,7 +20,7 @@ _PREFIX = 5
 
 
 def digits(text: str) -> str:
-    return text if text.isdigit() else _NOT_DIGIT.sub("", text)
+    return text if text.isdigit() and text.isascii() else _NOT_DIGIT.sub("", text)
 
 
 def tails(text: str) -> set[str]:
