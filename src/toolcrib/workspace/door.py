@@ -238,4 +238,7 @@ class Workspace(Records):
         options["client"] = inputs.json_object(options["client"], "client details")
         start: JsonObject = {"root_id": run_id, "session_id": session_id, "agent": agent, "question": question}
         chosen = self.manifest.secrets.redact_value({key: value for key, value in options.items() if value})
+        if options["client"]:
+            # A token among them is meant for a tool, so only the workspace's own secrets are taken out.
+            chosen["client"] = self.manifest.secrets.redact_added(options["client"])
         return recorder.start(run_id, start | chosen | {"source": self.manifest.source})
