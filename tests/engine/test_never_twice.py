@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.errors import ModelError, UsageError
 from toolcrib.testing import ScriptedModel, call
 
@@ -163,7 +164,7 @@ async def test_an_approver_is_told_of_a_write_that_has_just_succeeded(site):
 
 async def test_an_undelivered_answer_holds_back_the_same_write_for_a_day(site, monkeypatch):
     async with site.open() as crib:
-        await crib.call("send", {"to": "a"}, acknowledge=False)
+        await crib.submit(RunRequest(tool="send", arguments={"to": "a"}, acknowledge=False))
         held = await crib.call("send", {"to": "a"}, approved_by="ops")
         assert held.status == "pending", "an approval that was given beforehand does not cover a repeat"
         await crib.decide(held.pending.id, "deny")
@@ -183,9 +184,10 @@ async def test_of_identical_writes_at_the_same_moment_one_is_sent(site):
 
 async def test_two_people_or_two_idempotency_keys_may_send_the_same_thing(site):
     async with site.open() as crib:
-        people = [crib.call("send", {"to": "a"}, person=name) for name in ("ann", "bob")]
-        keyed = [crib.call("send", {"to": "b"}, fingerprint=key, approved_by="ops") for key in "12"]
-        assert all(record.success for record in await asyncio.gather(*people, *keyed))
+        people = [RunRequest(tool="send", arguments={"to": "a"}, principal=Principal(person=name)) for name in "xy"]
+        keyed = [RunRequest(tool="send", arguments={"to": "b"}, fingerprint=key, approved_by="ops") for key in "12"]
+        await asyncio.gather(*map(crib.submit, people + keyed))
+    assert len(site.ledger) == 4
 
 
 async def test_an_approval_is_asked_for_again_once_its_twin_has_been_sent(site):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.server.shop import SHOP, Held, ask, events, eventually, frames, refusal
 from tests.servers.toolcrib import serving
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib import BlockingWorkspace
 from toolcrib.core.model import Reply
 from toolcrib.server.access import Caller
@@ -76,7 +77,7 @@ async def test_a_reader_that_falls_behind_loses_live_text_and_no_stored_event(sh
     text, admin = "one word " * 2 * MAX_UNREAD + "more", Caller("test:admin", "admin")
     held = Held(call("add", a=1))
     async with Service(shop, models={"default": ScriptedModel(held, text)}) as service:
-        job = await service.start_run(admin, "clerk", "Go", stream_text=True)
+        job = await service.start(admin, RunRequest(agent="clerk", prompt=[Part("Go")], stream_text=True))
         reader = service.follow(admin, job.run_id)
         seen = [await anext(reader)]
         held.release()

@@ -7,6 +7,7 @@ import typer
 
 from toolcrib.cli.options import AsJson, File, ModelName, Profile, Session, read_text
 from toolcrib.core.errors import NotFound, suggest
+from toolcrib.core.request import Part, RunRequest
 
 Agent = Annotated[str, typer.Argument(help="An agent of the manifest.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
@@ -27,7 +28,8 @@ def run(
 
     with sitting(file, profile, as_json) as now:
         text = read_text(None) if prompt == "-" else prompt
-        raise typer.Exit(exit_code(now.answer(agent, text, session=session, model=model, dry_run=dry_run)))
+        request = RunRequest(agent=agent, prompt=(Part(text),), session=session, model=model, dry_run=dry_run)
+        raise typer.Exit(exit_code(now.answer(request)))
 
 
 def chat(

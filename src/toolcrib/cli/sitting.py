@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -18,6 +19,8 @@ from toolcrib.cli.progress import Progress
 from toolcrib.cli.terminal import Terminal, person
 from toolcrib.core.documents import Decision, Pending, Run
 from toolcrib.core.errors import ToolcribError, UsageError
+from toolcrib.core.events import Listener
+from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import dump
 from toolcrib.journal.database import make_state_folder
 from toolcrib.workspace import Workspace
@@ -120,9 +123,14 @@ class Sitting:
             self.terminal.out.print(views.pending_item(item))
             self.terminal.say(views.next_commands(item, self.options) + "\n")
 
-    def answer(self, agent: str, prompt: str, **options: Any) -> Run:
+    def answer(self, request: RunRequest) -> Run:
         """Run an agent and print what comes of it."""
-        self.show(run := self.follow(self.crib.run, agent, prompt, **options, acknowledge=False))
+
+        async def submit(on_event: Listener, stream_text: bool) -> Run:
+            asked = replace(request, origin=Origin("cli"), stream_text=stream_text, acknowledge=False)
+            return await self.crib.submit(asked, on_event)
+
+        self.show(run := self.follow(submit))
         self.acknowledge(run.id)
         return run
 
@@ -144,7 +152,7 @@ class Sitting:
                 if line == "/new":
                     session = None
                 elif line:
-                    run = self.answer(agent, line, session=session, model=model)
+                    run = self.answer(RunRequest(agent=agent, prompt=(Part(line),), session=session, model=model))
                     session, code = run.session_id, exit_code(run) or code
             except KeyboardInterrupt:
                 if not self.progress.run_id:

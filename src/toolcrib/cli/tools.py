@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from toolcrib.cli.options import ARGUMENTS_HELP, AsJson, File, Profile, read_arguments
+from toolcrib.core.request import Origin, RunRequest
 
 
 def tools(
@@ -52,7 +53,10 @@ def call(
     arguments = read_arguments(args)
     with sitting(file, profile, as_json) as now:
         by = person() if yes else None
-        record = now.wait(now.crib.call(tool, arguments, dry_run=dry_run, approved_by=by, acknowledge=False))
+        request = RunRequest(
+            tool=tool, arguments=arguments, origin=Origin("cli"), dry_run=dry_run, approved_by=by, acknowledge=False
+        )
+        (record,) = now.wait(now.crib.submit(request)).calls
         if record.pending:
             record = now.consult(now.wait(now.crib.get_run(record.run_id))).calls[0]
         if as_json:

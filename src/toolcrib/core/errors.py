@@ -36,6 +36,10 @@ class Unavailable(ToolcribError):
     """A tool or model cannot be used on this machine now: a variable, package or file is missing."""
 
 
+class Unreachable(ToolcribError):
+    """A server of the cluster does not answer. A write that was under way may or may not be stored."""
+
+
 class ToolError(ToolcribError):
     """The call failed and changed nothing. The model reads the message and may correct itself."""
 

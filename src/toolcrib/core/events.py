@@ -1,5 +1,7 @@
 """What happens in a run. A run is its events: the journal stores them and every front end shows them."""
 
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,3 +35,10 @@ class Event:
 
     def to_dict(self) -> JsonObject:
         return {name: getattr(self, name) for name in self.__slots__}
+
+
+Listener = Callable[[Event], None]
+
+
+def new_id(prefix: str, size: int = 8) -> str:
+    return f"{prefix}_{secrets.token_hex(size)}"

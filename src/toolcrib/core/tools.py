@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from toolcrib.core.folders import folder_of
 from toolcrib.core.messages import Coaching
+from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.settings import ToolConfig
@@ -42,6 +43,8 @@ class CallContext:
     """For a write, its preview just before it started. A tool that finds things changed since then sends nothing."""
     approved: bool = False
     """A person has agreed to `preview`. False where the policy let the call through unasked."""
+    request: RunRequest = field(default_factory=RunRequest)
+    """The whole request of the call's run, with what is verified about its principal and where it came from."""
     confirm: Callable[[], Awaitable[None]] = _always_ours
     """Await it just before a write leaves, after any slow step. It raises if another worker has taken the run over."""
     created_files: list[Path] = field(default_factory=list)

@@ -53,7 +53,7 @@ def _invents_a_figure(run: RunState, text: str) -> bool:
         return False
     seen = [
         run.prompt.text,
-        run.history,
+        run.request.history,
         run.view and run.view["system"],
         *([step.arguments, step.result and step.result.to_dict()] for step in steps),
     ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
+from toolcrib.core.events import new_id
 from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
@@ -15,7 +16,6 @@ from toolcrib.engine.history import History, result_chars, tokens
 from toolcrib.engine.model_pool import Candidate, label
 from toolcrib.engine.paging import READ_RESULT, reader
 from toolcrib.engine.prompts import prompt
-from toolcrib.engine.recorder import new_id
 from toolcrib.engine.registry import Action
 from toolcrib.engine.routing import models_for
 from toolcrib.engine.selection import SEARCH_TOOLS

@@ -21,7 +21,7 @@ def run_document(run: RunState) -> Run:
         run.status,
         run.prompt.text,
         timestamp(run.created),
-        run.options.get("owner"),
+        run.request.principal.owner,
         response=_first_reply(run) if replies else "",
         text=run.text,
         cause=run.cause,

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from toolcrib.core.documents import Pending
 from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageError
+from toolcrib.core.events import Listener
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.drive import Drive
@@ -13,7 +14,7 @@ from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.loop import advance
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
-from toolcrib.engine.recorder import Listener, Recorder
+from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.state import RunState, fold, given_history, pending_in
 from toolcrib.engine.team import Agent, Team
@@ -61,12 +62,12 @@ class Engine:
         open_steps = [(run, step) for run in root.tree() for step in run.steps.values() if not step.result]
         if not (root.agent or any(not step.pending for _, step in open_steps)):
             return
-        if (source := root.options["source"]) != self.manifest.source:
+        if (source := root.source) != self.manifest.source:
             profile = f"--profile {source['profile']}" if source["profile"] else "no profile"
             raise UsageError(f"Run {root.id} began with -f {source['file']} and {profile}. Use the same, or cancel it.")
         for run in root.tree():
             if run.agent and not run.finished:
-                await self.ready(run.agent, run.options.get("model"))
+                await self.ready(run.agent, run.request.model)
         for run, step in open_steps:
             if run.agent and (step.child or step.approved):
                 members = (await self.team.agent(run.agent)).members
@@ -111,9 +112,9 @@ class Engine:
             if run.agent is None:
                 await self._call(pipeline, run, by)
                 return
-            withdraw = None if alone or run.options.get("dry_run") else await self._withdrawal(run)
+            withdraw = None if alone or run.request.dry_run else await self._withdrawal(run)
             others = [] if alone else await self._conversation(run)
-            if run.history:
+            if run.request.history:
                 others = [*given_history(run), *(other for other in others if other.created > run.created)]
             masker = await self.masker(session)
             agent = await self.team.agent(run.agent)
@@ -129,7 +130,7 @@ class Engine:
 
     async def _withdrawal(self, run: RunState) -> Action | None:
         async def withdraw(item: Pending) -> bool:
-            by = run.options.get("person") or run.options.get("owner", "")
+            by = run.request.principal.person or run.request.principal.owner or ""
             return await self._at_rest(
                 item.run_id, lambda recorder, top: decisions.withdraw(recorder, top, item.id, by)
             )
@@ -142,7 +143,7 @@ class Engine:
     async def _call(self, pipeline: Pipeline, run: RunState, by: str | None) -> None:
         """A tool that was called directly: a run of one step and no model."""
         (step,) = run.steps.values()
-        if run.options.get("redacted") and not (step.unredacted or step.result or step.pending):
+        if run.redacted and not (step.unredacted or step.result or step.pending):
             pipeline.refuse(run, step, Result.error(SECRET_IN_ARGUMENTS))
         if not (step.result or step.pending):
             try:

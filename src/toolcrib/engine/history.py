@@ -117,7 +117,7 @@ def _in_order(others: Sequence[RunState], run: RunState) -> tuple[Sequence[RunSt
     before = sum(other.created <= run.created for other in others)
     if before == len(others) or (run.queued and not run.turns):
         return others, run.prompt
-    waiting = RunState(run.id, run.session_id, run.agent, run.prompt, {}, run.created, status="waiting")
+    waiting = RunState(run.id, run.session_id, run.agent, run.prompt, run.request, run.created, status="waiting")
     return [*others[:before], waiting, *others[before:]], Message("user", prompt("resumed", request=run.prompt.text))
 
 

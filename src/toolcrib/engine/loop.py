@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from toolcrib.core.documents import Cause, RunStatus
 from toolcrib.core.errors import ModelError, UsageError, suggest
+from toolcrib.core.events import new_id
+from toolcrib.core.request import Part
 from toolcrib.core.results import Result
 from toolcrib.core.values import dump
 from toolcrib.engine.answers import results_as_they_are, with_doubt
@@ -14,7 +17,6 @@ from toolcrib.engine.blocking import blocked_in, markers_in
 from toolcrib.engine.conversation import Conversation
 from toolcrib.engine.drive import Drive
 from toolcrib.engine.limits import Budget, ModelClock, account
-from toolcrib.engine.recorder import new_id
 from toolcrib.engine.state import RunState, Step, Turn
 from toolcrib.engine.team import Agent, reads_only
 
@@ -134,9 +136,9 @@ class AgentLoop:
                 return
             request, _ = blocked_in(request, frozenset(agent.config.block), self.drive.manifest.privacy.regions)
             self.recorder.note(run, "call.started", {"step": step.key, "tool": step.tool, "repeatable": True})
-            place = {"root_id": run.root.id, "parent_id": run.id, "step": step.key, "session_id": run.session_id}
-            start = {**run.options, **place, "agent": agent.config.name, "question": request}
-            child = self.recorder.start(new_id("run"), start, run)
+            asked = replace(run.request, agent=agent.config.name, prompt=(Part(request, "agent"),), history=())
+            place = {"root_id": run.root.id, "parent_id": run.id, "step": step.key, "source": run.source}
+            child = self.recorder.start(new_id("run"), asked.to_event() | place, run)
         elif not child.finished:
             self.recorder.note(child, "run.resumed", {})
             await self.talk.recall()

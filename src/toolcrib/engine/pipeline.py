@@ -11,7 +11,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from toolcrib.core.documents import Pending, timestamp
-from toolcrib.core.errors import Conflict, SettingError
+from toolcrib.core.errors import Conflict, SettingError, Unreachable
+from toolcrib.core.events import new_id
 from toolcrib.core.results import Result
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, dump, map_text
@@ -19,11 +20,10 @@ from toolcrib.engine import repeats
 from toolcrib.engine.execution import execute, failure
 from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.policy import verdict
-from toolcrib.engine.recorder import Recorder, new_id
+from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.audit import Twin
-from toolcrib.journal.database import Unreachable
 from toolcrib.manifest import Manifest
 
 SECRET_IN_ARGUMENTS = "The arguments hold a secret, so they cannot be stored for later. Put it in the tool's settings."
@@ -98,7 +98,7 @@ class Pipeline:
             return Result.error(f'The tool "{tool.address}" cannot be used: {error} `toolcrib check` gives the line.')
         if tool.effect == "write" and not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):
             return Result.error("The arguments hold a [secret] marker, which stands for nothing here. Leave it out.")
-        only_show = run.options.get("dry_run") and (tool.effect == "write" or tool.always_ask or run.agent is None)
+        only_show = run.request.dry_run and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
             if (ruling := verdict(tool, action.rules, arguments)) == "deny":
                 return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
@@ -272,17 +272,9 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
     if seconds_left is not None and action.tool.effect == "read":
         timeout = min(timeout, max(round(seconds_left, 1), 0.1))
     key = hashlib.sha256(f"{run.id} {step.key}".encode()).hexdigest()[:32]
-    options = run.options
-    return CallContext(
-        run.id,
-        run.session_id,
-        key,
-        timeout,
-        options.get("client", {}),
-        tuple(options.get("via", ())),
-        options.get("person", ""),
-        options.get("dry_run", False),
-    )
+    request, principal = run.request, run.request.principal
+    known = principal.details, request.origin.via, principal.person, request.dry_run
+    return CallContext(run.id, run.session_id, key, timeout, *known, request=request)
 
 
 def hold_interrupted(recorder: Recorder, run: RunState, step: Step) -> None:

@@ -2,24 +2,16 @@
 
 import asyncio
 import logging
-import secrets
 import time
-from collections.abc import Callable
 
-from toolcrib.core.events import Event, EventType
+from toolcrib.core.events import Event, EventType, Listener
 from toolcrib.core.results import Result
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.state import RunState, Step, begin
 from toolcrib.journal import Journal
 from toolcrib.journal.store import moved_on
 
-Listener = Callable[[Event], None]
-
 _log = logging.getLogger("toolcrib")
-
-
-def new_id(prefix: str, size: int = 8) -> str:
-    return f"{prefix}_{secrets.token_hex(size)}"
 
 
 class Recorder:

@@ -49,7 +49,7 @@ def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallCon
     properties = tool.parameters.get("properties", {})
     defaults = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
     given: JsonObject = {key: value for key, value in step.arguments.items() if value not in (None, defaults.get(key))}
-    client = run.options.get("client")
+    client = run.request.principal.details or None
     if tool.preview:
         # These differ for every call. A run id that a caller chose could be any word, so it stays.
         key, run_id = context.idempotency_key, run.id if run.id.startswith("run_") else context.idempotency_key
@@ -90,7 +90,7 @@ def _counts(run: RunState, twin: Twin) -> bool:
     if twin.status == "unknown" and twin.run_status:
         return True
     # Two customers may well send the same thing. The operator can be acting for either.
-    person = run.options.get("person", "")
+    person = run.request.principal.person
     if person and twin.person and person != twin.person:
         return False
     is_open = twin.status in ("started", "pending") and twin.run_status
@@ -99,7 +99,7 @@ def _counts(run: RunState, twin: Twin) -> bool:
 
 def _judged(run: RunState, twin: Twin) -> Repeat:
     # A direct call under an idempotency key cannot be a retry of another call, or it would have had the same key.
-    deliberate = run.agent is None and "fingerprint" in run.options
+    deliberate = run.agent is None and bool(run.request.fingerprint)
     answered = twin.run_status == "completed" and twin.acknowledged is not None
     known = answered and max(twin.acknowledged or 0, twin.run_updated or 0) <= run.root.created
     if twin.status == "ok" and (known or deliberate):

@@ -10,7 +10,7 @@ from toolcrib.search import closest
 
 def models_for(config: AgentConfig, run: RunState, earlier: Sequence[RunState]) -> list[str]:
     """In order of fallback. The caller's choice wins; a route's models come before the agent's own."""
-    if chosen := run.options.get("model"):
+    if chosen := run.request.model:
         return [chosen]
     if not config.routes:
         return config.model

@@ -1,17 +1,16 @@
 """A run as the fold of its events. Live runs and resumed ones are built by the same code."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from toolcrib.core.documents import Cause, Pending, RunStatus, timestamp
 from toolcrib.core.events import Event
 from toolcrib.core.messages import Call, Message
+from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
 from toolcrib.core.settings import DEFAULT_EXPIRY, seconds_in
 from toolcrib.core.values import Json, JsonObject
-
-_OPTIONS = ("model", "client", "owner", "person", "via", "source", "dry_run", "redacted", "fingerprint")
 
 
 @dataclass(slots=True, eq=False)
@@ -76,14 +75,13 @@ class RunState:
     session_id: str
     agent: str | None
     prompt: Message
-    options: JsonObject
-    """What the caller asked for: `model`, `client`, `owner`, `via`, `dry_run`. Children inherit them.
-    `source` is the manifest and profile that it began under.
-    `redacted` marks a direct call whose stored arguments are not the real ones."""
+    request: RunRequest
     created: float
     parent: "RunState | None" = None
-    history: Sequence[Sequence[str]] = ()
-    """Questions and answers that the caller keeps for itself and has sent along."""
+    source: JsonObject = field(default_factory=dict)
+    """The manifest and profile that it began under."""
+    redacted: bool = False
+    """It is a direct call whose stored arguments are not the real ones."""
     status: RunStatus = "running"
     text: str = ""
     cause: Cause | None = None
@@ -205,12 +203,9 @@ def has_expired(item: Pending, now: float) -> bool:
 def begin(event: Event, parent: RunState | None) -> RunState:
     """The state after `run.started`."""
     data = event.data
-    options: JsonObject = {key: data[key] for key in _OPTIONS if key in data}
-    prompt = Message("user", data["question"])
-    run = RunState(
-        event.run_id, data["session_id"], data["agent"], prompt, options, event.time, parent, data.get("history", ())
-    )
-    run.queued = "queued" in data
+    request, prompt = RunRequest.from_event(event.run_id, data), Message("user", data["question"])
+    run = RunState(event.run_id, data["session_id"], data["agent"], prompt, request, event.time, parent)
+    run.source, run.redacted, run.queued = data.get("source", {}), "redacted" in data, "queued" in data
     if parent:
         parent.steps[data["step"]].child = run
     run.apply(event)
@@ -220,16 +215,8 @@ def begin(event: Event, parent: RunState | None) -> RunState:
 def given_history(run: RunState) -> list[RunState]:
     """The caller's own history, in the shape of earlier runs."""
     return [
-        RunState(
-            "",
-            run.session_id,
-            run.agent,
-            Message("user", question),
-            {},
-            0,
-            turns=[Turn(Message("assistant", answer), [])],
-        )
-        for question, answer in run.history
+        RunState("", "", None, Message("user", ask), run.request, 0, turns=[Turn(Message("assistant", answer), [])])
+        for ask, answer in run.request.history
     ]
 
 

@@ -1,36 +1,21 @@
 """What each agent is offered: its tools and the agents under it, by the names that a model uses."""
 
-import hashlib
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, suggest
 from toolcrib.core.messages import Coaching, ToolSpec
-from toolcrib.core.values import JsonObject
+from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.arguments import compile_schema
 from toolcrib.engine.history import tokens
-from toolcrib.engine.paging import READ_RESULT
 from toolcrib.engine.registry import Action, Disabled, Registry
-from toolcrib.engine.selection import SEARCH_TOOLS, Shelf
-from toolcrib.engine.withdrawal import WITHDRAW
+from toolcrib.engine.selection import Shelf
 from toolcrib.manifest import AgentConfig, AgentEntry
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
-
-REQUEST_SCHEMA: JsonObject = {
-    "type": "object",
-    "properties": {"request": {"type": "string", "description": "The task, with every detail that it needs."}},
-    "required": ["request"],
-    "additionalProperties": False,
-}
-BUILT_IN = (READ_RESULT.name, SEARCH_TOOLS.name, WITHDRAW)
-_MAX_NAME = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,21 +111,3 @@ def reads_only(member: Action | Agent) -> bool:
 
 def _whole(agent: Agent) -> bool:
     return not agent.unavailable and all(_whole(m) for m in agent.members.values() if isinstance(m, Agent))
-
-
-def model_names(addresses: Iterable[str]) -> dict[str, str]:
-    """A name for each address that every provider accepts. Where two would be the same, a hash tells them apart."""
-    legal = {address: _legal(address) for address in addresses}
-    uses = Counter([*legal.values(), *BUILT_IN])
-    return {
-        address: name
-        if len(name) <= _MAX_NAME and (uses[name] == 1 or (name == address and name not in BUILT_IN))
-        else f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(address.encode()).hexdigest()[:8]}"
-        for address, name in legal.items()
-    }
-
-
-def _legal(address: str) -> str:
-    plain = "".join(c for c in unicodedata.normalize("NFKD", address) if not unicodedata.combining(c))
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", plain)
-    return name if re.match(r"[A-Za-z_]", name) else f"_{name}"

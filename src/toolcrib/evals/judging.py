@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from toolcrib.core.documents import CallRecord, Run
+from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.core.values import Json, dump, parse
-from toolcrib.engine.team import BUILT_IN
 from toolcrib.evals.cases import Answer, Case, ExpectedCall
 from toolcrib.evals.matching import contains, matches
 

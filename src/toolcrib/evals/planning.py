@@ -6,8 +6,8 @@ from pathlib import Path
 
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, UsageError, suggest
+from toolcrib.core.tool_names import REQUEST_SCHEMA
 from toolcrib.engine.registry import Disabled
-from toolcrib.engine.team import REQUEST_SCHEMA
 from toolcrib.evals.cases import Case, ExpectedCall, default_file, read_cases
 from toolcrib.evals.judging import covers
 from toolcrib.evals.matching import contains

@@ -11,9 +11,8 @@ from typing import Literal
 
 from toolcrib.core.documents import Run
 from toolcrib.core.errors import ToolcribError
-from toolcrib.core.events import Event
-from toolcrib.engine.recorder import Listener, new_id
-from toolcrib.engine.team import BUILT_IN
+from toolcrib.core.events import Event, Listener, new_id
+from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.evals.judging import judge, judge_pick
 from toolcrib.evals.planning import Trial
 from toolcrib.workspace import Workspace

@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from toolcrib.core.errors import ToolcribError
-
 Statement = tuple[str, Sequence[object]]
 
 
@@ -19,10 +17,6 @@ class Taken(Exception):
 
 class Refused(Exception):
     """A statement put NULL where none may be, which is how one says that its condition does not hold."""
-
-
-class Unreachable(ToolcribError):
-    """A server of the cluster does not answer. A write that was under way may or may not be stored."""
 
 
 class Database(Protocol):

@@ -16,8 +16,8 @@ import psycopg
 from psycopg import AsyncClientCursor, AsyncConnection, errors
 from psycopg.conninfo import conninfo_to_dict
 
-from toolcrib.core.errors import ToolcribError, UsageError
-from toolcrib.journal.database import Refused, Statement, Taken, Unreachable
+from toolcrib.core.errors import ToolcribError, Unreachable, UsageError
+from toolcrib.journal.database import Refused, Statement, Taken
 from toolcrib.journal.schema import MIGRATIONS, POSTGRES, Backfill, steps_after
 
 _CONNECTIONS = 8

@@ -6,12 +6,11 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, NoReturn
 
 from toolcrib.core.documents import RunSummary
-from toolcrib.core.errors import Conflict
+from toolcrib.core.errors import Conflict, Unreachable
 from toolcrib.engine import decisions
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState
-from toolcrib.journal.database import Unreachable
 from toolcrib.journal.store import in_progress
 from toolcrib.runners import Decide
 from toolcrib.runners.session_locks import SessionLocks

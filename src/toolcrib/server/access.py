@@ -7,6 +7,7 @@ from typing import Any, Self
 from toolcrib.core.documents import CallRecord, Run, RunSummary
 from toolcrib.core.errors import NotFound, suggest
 from toolcrib.core.events import Event
+from toolcrib.core.request import Principal
 from toolcrib.core.values import JsonObject
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.references import split_address
@@ -58,6 +59,13 @@ class Caller:
     def person(self) -> str:
         """Whose files its runs work in. Empty for the operator."""
         return "" if self.role != "user" else f"{self.name}:{self.sender}" if self.sender else self.name
+
+    def principal(self, given: Mapping[str, Any]) -> Principal:
+        """`given` are the client details of its request. Only an admin's are taken on trust."""
+        if self.role == "admin":
+            return Principal(self.name, verified={**given, **self.client})
+        claimed = {name: value for name, value in given.items() if name not in self.client}
+        return Principal(self.name, self.person, self.client, claimed)
 
     def require(self, *roles: Role) -> None:
         if self.role not in roles:

@@ -2,8 +2,16 @@
 
 import math
 
-from toolcrib.core.errors import Conflict, ManifestError, ModelError, NotFound, ToolcribError, Unavailable, UsageError
-from toolcrib.journal.database import Unreachable
+from toolcrib.core.errors import (
+    Conflict,
+    ManifestError,
+    ModelError,
+    NotFound,
+    ToolcribError,
+    Unavailable,
+    Unreachable,
+    UsageError,
+)
 
 
 class Unauthorized(ToolcribError):

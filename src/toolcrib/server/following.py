@@ -5,8 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from contextlib import contextmanager
 from typing import Any
 
-from toolcrib.core.events import Event
-from toolcrib.engine.recorder import Listener
+from toolcrib.core.events import Event, Listener
 from toolcrib.server.errors import Stopping
 from toolcrib.server.jobs import Inbox, Job, Jobs
 

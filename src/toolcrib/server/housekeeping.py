@@ -5,7 +5,7 @@ import logging
 
 from toolcrib.core.documents import Run, RunSummary
 from toolcrib.core.errors import ToolcribError
-from toolcrib.engine.recorder import Listener
+from toolcrib.core.events import Listener
 from toolcrib.server.jobs import Jobs
 from toolcrib.server.reloading import Workspaces
 

@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 from toolcrib.core.errors import ToolcribError
-from toolcrib.core.events import Event
-from toolcrib.engine.recorder import Listener
+from toolcrib.core.events import Event, Listener
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Stopping, TooMany
 from toolcrib.server.limits import Limits

@@ -1,6 +1,6 @@
-"""The one door to a workspace: load, call, run, decide, resume."""
+"""A workspace as front ends and programs use it: load, call, run, decide, resume."""
 
 from toolcrib.workspace.blocking import BlockingWorkspace
-from toolcrib.workspace.door import Workspace
+from toolcrib.workspace.workspace import Workspace
 
 __all__ = ["BlockingWorkspace", "Workspace"]

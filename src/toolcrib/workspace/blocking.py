@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
-from toolcrib.workspace.door import Workspace
+from toolcrib.workspace.workspace import Workspace
 
 
 class BlockingWorkspace:

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, cast
 
 from toolcrib.core.documents import CallRecord, ToolInfo
+from toolcrib.core.tool_names import model_names
 from toolcrib.core.values import JsonObject
-from toolcrib.engine.team import model_names
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 

@@ -13,7 +13,7 @@ from toolcrib.core.errors import NotFound, UsageError, suggest
 from toolcrib.journal.database import database_at
 from toolcrib.journal.keys import Key, KeyTable, Role
 from toolcrib.manifest.sections import Cluster
-from toolcrib.workspace import inputs
+from toolcrib.workspace import intake
 from toolcrib.workspace.node import require_extra
 
 __all__ = ["VARIABLE", "Key", "Keyring", "Role", "digest"]
@@ -66,7 +66,7 @@ class Keyring:
             name = (await self._named(name)).name
         key_id = secrets.token_hex(6)
         secret = f"tck_{key_id}_{secrets.token_hex(32)}"
-        grants = {"agents": list(agents), "tools": list(tools), "client": inputs.json_object(client, "client details")}
+        grants = {"agents": list(agents), "tools": list(tools), "client": intake.json_object(client, "client details")}
         key = Key(name, key_id, digest(secret), role, grants, time.time())
         if not await self._table.add(key, replace=replace):
             raise UsageError(

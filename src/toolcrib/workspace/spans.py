@@ -11,9 +11,9 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from toolcrib.core.events import Event
+from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.state import RunState, begin
-from toolcrib.engine.team import BUILT_IN
 from toolcrib.manifest.references import split_address
 
 _Attributes = dict[str, str | int | list[str]]

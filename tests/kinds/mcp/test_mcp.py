@@ -11,6 +11,7 @@ import pytest
 
 from tests.needs import ROOT, free_port
 from tests.servers.web import WebServer
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.errors import ManifestError, Unavailable
 
 SERVER = str(ROOT / "tests/servers/mcp_server.py")
@@ -80,7 +81,7 @@ async def test_tools_are_listed_over_pages_and_their_replies_become_results(site
         assert saved == {"picture.png": b"\x89PNG", "report.pdf": b"%PDF"}
         assert picture.data == "A chart." and "picture.png" in picture.message
 
-        await crib.call("m.picture", approved_by="ann", person="bob")
+        await crib.submit(RunRequest(tool="m.picture", approved_by="ann", principal=Principal(person="bob")))
         assert {path.name for path in site.folder.glob("files/people/bob-*/*")} == saved.keys()
 
         about = (await crib.call("m.about")).data

@@ -12,10 +12,9 @@ from tests.needs import free_port
 from tests.runners.cluster.conftest import TOOLS
 from tests.servers.web import Reply, WebServer
 from toolcrib import Workspace
-from toolcrib.core.errors import Conflict, ToolcribError, UsageError
+from toolcrib.core.errors import Conflict, ToolcribError, Unreachable, UsageError
 from toolcrib.core.events import Event
 from toolcrib.journal import Journal
-from toolcrib.journal.database import Unreachable
 from toolcrib.runners.cluster.worker import Worker
 from toolcrib.runners.cluster.workflow import Ticket
 from toolcrib.testing import ScriptedModel, ScriptedServer, call

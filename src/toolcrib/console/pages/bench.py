@@ -19,10 +19,10 @@ from toolcrib.console.trial import actions_of, manifest_with, trying
 from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import CallRecord, Run, ToolInfo
 from toolcrib.core.errors import Conflict, Unavailable
-from toolcrib.core.events import Event
+from toolcrib.core.events import Event, Listener, new_id
+from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import JsonObject, canonical
 from toolcrib.editing.vault import variables_in
-from toolcrib.engine.recorder import Listener, new_id
 from toolcrib.manifest import AgentConfig, AgentEntry, Manifest
 from toolcrib.manifest.entries import Place
 from toolcrib.manifest.references import split_address
@@ -124,8 +124,16 @@ async def ask(visit: Visit) -> Response:
 
         async with trying(service, manifest) as crib:
             await _usable(crib, subject)
-            live: JsonObject = {"on_event": hear, "stream_text": True, "run_id": run_id, "owner": visit.caller.name}
-            run = await crib.run(agent.config.name, question, dry_run=True, client=client, **live)
+            asked = RunRequest(
+                agent=agent.config.name,
+                prompt=(Part(question),),
+                principal=visit.caller.principal(client or {}),
+                origin=Origin("console"),
+                dry_run=True,
+                run_id=run_id,
+                stream_text=True,
+            )
+            run = await crib.submit(asked, hear)
             # Nothing that was only tried should stay behind in the inbox.
             return await crib.cancel(run_id, by=visit.caller.name) if run.pending else run
 
@@ -210,10 +218,16 @@ def _once(visit: Visit, rehearsal: Rehearsal, shown: CallRecord) -> Callable[[],
             if _DRAWN.sub("", canonical(now.data)) != _DRAWN.sub("", canonical(shown.data)):
                 raise Conflict(_("What would be sent has changed since it was shown. Nothing was sent."))
             # The person has just seen and confirmed it, so it is not held as the repeat of an earlier send.
-            who: JsonObject = {"approved_by": caller.name, "owner": caller.name, "run_id": run_id, "on_event": tell}
-            return await crib.call(
-                rehearsal.address, rehearsal.arguments, client=rehearsal.client, fingerprint=run_id, **who
+            asked = RunRequest(
+                tool=rehearsal.address,
+                arguments=rehearsal.arguments,
+                principal=caller.principal(rehearsal.client or {}),
+                origin=Origin("console"),
+                approved_by=caller.name,
+                run_id=run_id,
+                fingerprint=run_id,
             )
+            return (await crib.submit(asked, tell)).calls[0]
 
     async def sent() -> CallRecord:
         service.jobs.admit(caller)

@@ -12,8 +12,9 @@ from toolcrib.console.timeline import Timeline, timeline_of
 from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import RunSummary
 from toolcrib.core.errors import NotFound, ToolcribError
+from toolcrib.core.events import new_id
+from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import JsonObject
-from toolcrib.engine.recorder import new_id
 from toolcrib.server.wire import KEEP_ALIVE, event_stream, frame
 
 routes = Routes("admin", "user")
@@ -46,14 +47,9 @@ async def chat(visit: Visit) -> Response:
 @routes.on("POST", "/chat")
 async def say(visit: Visit) -> Response:
     service, caller, agent, session = visit.service, visit.caller, visit.text("agent"), visit.text("session")
-    job = await service.start_run(
-        caller,
-        agent,
-        visit.text("prompt"),
-        session=session,
-        idempotency_key=visit.text("once") or None,
-        stream_text=True,
-    )
+    prompt = (Part(visit.text("prompt")),)
+    asked = RunRequest(agent=agent, prompt=prompt, origin=Origin("console"), session=session, stream_text=True)
+    job = await service.start(caller, asked, visit.text("once") or None)
     timeline = await timeline_of(service, caller, job.run_id)
     values: JsonObject = {"chats": await _chats(visit), "session": session, "agent": agent}
     response = visit.fragment("parts/said.html", timeline=timeline, **values)

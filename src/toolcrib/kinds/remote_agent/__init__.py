@@ -7,6 +7,7 @@ from importlib import import_module
 from urllib.parse import quote
 
 from toolcrib.core.errors import ToolError
+from toolcrib.core.request import MAX_HOPS
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
@@ -15,7 +16,6 @@ from toolcrib.kinds.dry_run import only_previewed
 from toolcrib.kinds.http.identity import filled_in
 from toolcrib.kinds.remote_agent.config import RemoteAgentConfig
 
-MAX_HOPS = 8
 _MAX_REPLY_BYTES = 20_000_000
 _REQUEST = {"type": "string", "minLength": 1, "description": "The task, with every detail that it needs."}
 _TASK_ID = {"type": ["string", "null"], "description": "Only to answer a question that the agent has asked."}

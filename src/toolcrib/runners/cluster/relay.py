@@ -9,12 +9,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from toolcrib.core.errors import Conflict
-from toolcrib.core.events import Event
+from toolcrib.core.errors import Conflict, Unreachable
+from toolcrib.core.events import Event, Listener
 from toolcrib.core.values import Json
-from toolcrib.engine.recorder import Listener
 from toolcrib.journal import Journal
-from toolcrib.journal.database import Unreachable
 from toolcrib.journal.news import MAX_TEXT_CHARS, News
 
 _POLL_SECONDS = 3

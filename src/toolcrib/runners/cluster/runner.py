@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from toolcrib.core.documents import RunSummary
-from toolcrib.core.errors import Conflict
+from toolcrib.core.errors import Conflict, Unreachable
+from toolcrib.core.events import Listener
 from toolcrib.engine import decisions
 from toolcrib.engine.engine import Engine
-from toolcrib.engine.recorder import Listener, Recorder
+from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
-from toolcrib.journal.database import Unreachable
 from toolcrib.journal.news import News
 from toolcrib.journal.postgres import Postgres
 from toolcrib.journal.store import in_progress

@@ -13,9 +13,8 @@ from temporalio.client import Client, TLSConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from toolcrib.core.errors import ToolcribError
+from toolcrib.core.errors import ToolcribError, Unreachable
 from toolcrib.journal import Journal
-from toolcrib.journal.database import Unreachable
 from toolcrib.manifest.sections import Cluster
 from toolcrib.runners.cluster.workflow import WAKE, Backlog, Session, Ticket
 

@@ -37,7 +37,7 @@ async def take_turn(node: ClusterRunner, here: InProcessRunner, ticket: Ticket, 
             await _fail(recorder, run, f"{_TAKEOVERS} workers in a row stopped or died at the same step.")
             return
         # A caller's own approval is for the call as it was asked, never for one that a person has been asked about.
-        by = None if any(step.approved for step in run.steps.values()) else events[0].data.get("approved_by")
+        by = None if any(step.approved for step in run.steps.values()) else run.request.approved_by
         try:
             await here.go_on(recorder, run, streaming=ticket.streaming, by=by, alone=alone)
         except PASSING:

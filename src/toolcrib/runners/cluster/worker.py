@@ -12,8 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
-from toolcrib.core.errors import Conflict, ToolcribError
-from toolcrib.journal.database import Unreachable
+from toolcrib.core.errors import Conflict, ToolcribError, Unreachable
 from toolcrib.journal.tickets import overdue
 from toolcrib.runners.cluster.runner import ClusterRunner
 from toolcrib.runners.cluster.temporal import Temporal

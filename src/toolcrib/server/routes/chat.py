@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from toolcrib.core.documents import Run
 from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
+from toolcrib.core.request import Origin, Principal, RunRequest
 from toolcrib.core.values import JsonObject
 from toolcrib.manifest import AgentConfig
 from toolcrib.server import wire
@@ -79,19 +80,18 @@ async def complete_chat(request: Request) -> Response:
     _refuse_what_agents_lack(body, agent)
     prompt, history = prompt_and_history(body.messages)
     session = request.headers.get("toolcrib-session")
-    start = partial(
-        service.start_run,
-        caller,
-        body.model,
-        prompt,
+    asked = RunRequest(
+        agent=body.model,
+        prompt=prompt,
+        principal=Principal(claimed=body.client or {}),
+        origin=Origin("chat", wire.via_of(request)),
         session=session if session is not None else await _session_of_waiting_run(request, history),
         history=history if session is None else (),
-        client=body.client,
-        via=wire.via_of(request),
-        idempotency_key=wire.idempotency_key_of(request),
+        stream_text=bool(body.stream and agent and answers_in_prose(agent)),
     )
+    start = partial(service.start, caller, asked, wire.idempotency_key_of(request))
     if body.stream:
-        job = await start(stream_text=bool(agent and answers_in_prose(agent)))
+        job = await start()
         return wire.event_stream(_chunks(request, body, job, LiveAnswer(job.run_id, agent)))
     wire.answering(request, run := await run_once(request, start))
     head = _head("chat.completion", run.id, body)

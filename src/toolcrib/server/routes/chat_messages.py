@@ -3,12 +3,13 @@
 from itertools import groupby
 
 from toolcrib.core.errors import UsageError
+from toolcrib.core.request import Part
 from toolcrib.core.values import Json, JsonObject
 
 OWN_TOOLS = "An agent runs its own tools on the server, so a request cannot bring tools, tool calls or tool results."
 
 
-def prompt_and_history(messages: list[JsonObject]) -> tuple[str, list[tuple[str, str]]]:
+def prompt_and_history(messages: list[JsonObject]) -> tuple[list[Part], list[tuple[str, str]]]:
     """System messages go in front of the prompt: they are the caller's words, and cannot replace an agent's own."""
     said = [_read(message, f"messages.{index}") for index, message in enumerate(messages)]
     spoken = [(role, text) for role, text in said if role != "system" and text.strip()]
@@ -18,8 +19,8 @@ def prompt_and_history(messages: list[JsonObject]) -> tuple[str, list[tuple[str,
     if spoken[0][0] == "assistant":
         # A greeting, which providers refuse without a user's turn before it.
         turns.insert(0, "(No message.)")
-    system = [text for role, text in said if role == "system" and text.strip()]
-    return "\n\n".join([*system, turns[-1]]), list(zip(turns[:-1:2], turns[1::2], strict=True))
+    system = [Part(text, "system") for role, text in said if role == "system" and text.strip()]
+    return [*system, Part(turns[-1])], list(zip(turns[:-1:2], turns[1::2], strict=True))
 
 
 def _read(message: JsonObject, where: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from pydantic import Field
 
 from toolcrib.core.documents import Run, RunStatus, RunSummary
 from toolcrib.core.errors import ToolcribError, UsageError
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.values import JsonObject
 from toolcrib.server import wire
 from toolcrib.server.jobs import Job
@@ -69,18 +70,17 @@ async def start_run(request: Request) -> Response:
     caller_of(request).require("admin", "user")
     body = await wire.read_body(request, NewRun)
     after = _last_event_id(request) if body.stream else 0
-    job = await service_of(request).start_run(
-        caller_of(request),
-        body.agent,
-        body.prompt,
+    asked = RunRequest(
+        agent=body.agent,
+        prompt=(Part(body.prompt),),
+        principal=Principal(claimed=body.client or {}),
+        origin=Origin("api", wire.via_of(request)),
         session=body.session_id,
-        client=body.client,
-        via=wire.via_of(request),
         model=body.model,
         dry_run=body.dry_run,
-        idempotency_key=wire.idempotency_key_of(request),
         stream_text=body.stream,
     )
+    job = await service_of(request).start(caller_of(request), asked, wire.idempotency_key_of(request))
     return await deliver(request, job, body, after)
 
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from toolcrib.core.documents import CallRecord, ToolInfo
+from toolcrib.core.request import Origin, Principal, RunRequest
 from toolcrib.core.values import JsonObject, parse
 from toolcrib.models.tags import OPEN, ToolRequest, read_requests
 from toolcrib.server import wire
@@ -54,16 +55,16 @@ async def request_tool(request: Request) -> Response:
     wanted = _from_fields(body) if body.text is None else _from_text(body)
     if len(address := f"{wanted.tool}.{wanted.action}" if wanted.action else wanted.tool) > _MAX_NAME:
         raise Invalid(f"A tool's name is at most {_MAX_NAME} characters.")
-    record = await service_of(request).call(
-        caller_of(request),
-        wanted.tool if wanted.tool.endswith(f".{wanted.action}") else address,
-        wanted.parameters,
+    asked = RunRequest(
+        tool=wanted.tool if wanted.tool.endswith(f".{wanted.action}") else address,
+        arguments=wanted.parameters,
+        principal=Principal(claimed=body.client or {}),
+        origin=Origin("api", wire.via_of(request)),
         session=body.session_id,
-        client=body.client,
-        via=wire.via_of(request),
         dry_run=body.dry_run,
-        idempotency_key=wire.idempotency_key_of(request),
     )
+    job = await service_of(request).start(caller_of(request), asked, wire.idempotency_key_of(request))
+    (record,) = (await job.wait()).calls
     wire.answering(request, record)
     return reply(record.to_dict())
 

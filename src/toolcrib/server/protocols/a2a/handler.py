@@ -21,7 +21,7 @@ from starlette.responses import Response
 
 from toolcrib.core.documents import Run
 from toolcrib.core.errors import NotFound, ToolcribError, Unavailable, UsageError
-from toolcrib.kinds.remote_agent import MAX_HOPS
+from toolcrib.core.request import MAX_HOPS, Origin, Part, RunRequest
 from toolcrib.server.errors import KeyReused, Stopping, TooMany
 from toolcrib.server.jobs import Job
 from toolcrib.server.protocols.a2a.documents import STATES, prompt_of, remark, task_of
@@ -118,14 +118,9 @@ class _Handler(RequestHandler):
             raise UsageError('"toolcrib_via" must be a list of short names.')
         if len(via := list(dict.fromkeys([*self._via, *named]))) > MAX_HOPS:
             raise UsageError(f"The request has been forwarded more than {MAX_HOPS} times. Is there a loop?")
-        return await self._service.start_run(
-            self._caller,
-            self._agent,
-            prompt_of(message),
-            session=message.context_id or None,
-            via=via,
-            idempotency_key=f"a2a {self._agent} {message.message_id}",
-        )
+        prompt, origin = (Part(prompt_of(message)),), Origin("a2a", tuple(via))
+        asked = RunRequest(agent=self._agent, prompt=prompt, origin=origin, session=message.context_id or None)
+        return await self._service.start(self._caller, asked, f"a2a {self._agent} {message.message_id}")
 
     async def _run(self, task_id: str) -> Run:
         try:

@@ -1,7 +1,6 @@
 """MCP over streamable HTTP. No session is kept, so each request has its own key and the manifest now in service."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp.server import ServerRequestContext
@@ -9,8 +8,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
-from toolcrib.core.documents import CallRecord, Run
-from toolcrib.core.values import JsonObject
+from toolcrib.core.documents import Run
+from toolcrib.core.request import Origin, RunRequest
 from toolcrib.server.access import Caller
 from toolcrib.server.protocols.mcp.server import mcp_server
 from toolcrib.server.service import Service
@@ -23,7 +22,6 @@ class _Keyed:
     service: Service
     caller: Caller
     crib: Workspace
-    via: Sequence[str]
     request: HTTPConnection
 
     @property
@@ -36,16 +34,14 @@ class _Keyed:
     def may_run(self, agent: str) -> bool:
         return self.caller.may_run(agent)
 
-    async def call(self, tool: str, arguments: JsonObject) -> CallRecord:
-        return await self.service.call(self.caller, tool, arguments, via=self.via)
-
-    async def run(self, agent: str, prompt: str, session: str | None) -> Run:
-        return await (await self.service.start_run(self.caller, agent, prompt, session=session, via=self.via)).wait()
+    async def submit(self, request: RunRequest) -> Run:
+        origin = Origin("mcp", via_of(self.request))
+        return await (await self.service.start(self.caller, replace(request, origin=origin))).wait()
 
     async def get_run(self, run_id: str) -> Run:
         return await self.service.get_run(self.caller, run_id)
 
-    async def answering(self, found: CallRecord | Run) -> None:
+    async def answering(self, found: Run) -> None:
         answering(self.request, found)
 
 
@@ -65,7 +61,9 @@ class Endpoint:
         transport = StreamableHTTPSessionManager(
             self._server, json_response=True, stateless=True, max_request_body_size=service.limits.body_bytes
         )
+        # A wrong header is refused here, with an HTTP status.
+        via_of(request)
         with service.using() as crib:
-            scope["toolcrib.seat"] = _Keyed(service, caller_of(request), crib, via_of(request), request)
+            scope["toolcrib.seat"] = _Keyed(service, caller_of(request), crib, request)
             async with transport.run():
                 await transport.handle_request(scope, receive, send)

@@ -12,11 +12,12 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from toolcrib.core.documents import CallRecord, Run, RunStatus
+from toolcrib.core.documents import Run, RunStatus
 from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
+from toolcrib.core.request import Part, RunRequest
+from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.core.values import JsonObject, canonical
 from toolcrib.engine.arguments import argument_problems, compile_schema
-from toolcrib.engine.team import REQUEST_SCHEMA, model_names
 from toolcrib.server.protocols.mcp.wording import outcome, prompt, refusal
 from toolcrib.workspace import Workspace
 
@@ -45,13 +46,11 @@ class Seat(Protocol):
 
     def may_run(self, agent: str) -> bool: ...
 
-    async def call(self, tool: str, arguments: JsonObject) -> CallRecord: ...
-
-    async def run(self, agent: str, prompt: str, session: str | None) -> Run: ...
+    async def submit(self, request: RunRequest) -> Run: ...
 
     async def get_run(self, run_id: str) -> Run: ...
 
-    async def answering(self, found: CallRecord | Run) -> None:
+    async def answering(self, found: Run) -> None:
         """The client is still there, and is about to be told."""
 
 
@@ -93,7 +92,7 @@ def mcp_server(seat_of: Callable[[ServerRequestContext[Any]], Seat]) -> Server[A
                 _check(_RESULT_SCHEMA, arguments)
                 return outcome(await seat.get_run(arguments["run_id"]), offset=int(arguments.get("offset", 0)))
             if offer.reads:
-                return outcome(await seat.call(offer.address, arguments))
+                return outcome(await seat.submit(RunRequest(tool=offer.address, arguments=arguments)))
             work = _ask_agent if offer.is_agent else _write
             key = canonical([seat.owner, offer.address, _without_nulls(arguments)])
             found, repeat = await under_way.once(key, lambda: work(seat, offer.address, arguments))
@@ -112,7 +111,7 @@ def mcp_server(seat_of: Callable[[ServerRequestContext[Any]], Seat]) -> Server[A
     )
 
 
-_Ended = tuple[CallRecord | Run, bool]
+_Ended = tuple[Run, bool]
 """What came of a request, and whether it only repeated one that was open."""
 
 
@@ -140,7 +139,7 @@ async def _write(seat: Seat, tool: str, arguments: JsonObject) -> _Ended:
     async for run in _open_runs(seat, "running", None, tool):
         if _without_nulls(run.calls[0].arguments) == _without_nulls(arguments):
             return run, True
-    return await seat.call(tool, arguments), False
+    return await seat.submit(RunRequest(tool=tool, arguments=arguments)), False
 
 
 async def _ask_agent(seat: Seat, agent: str, arguments: JsonObject) -> _Ended:
@@ -149,7 +148,7 @@ async def _ask_agent(seat: Seat, agent: str, arguments: JsonObject) -> _Ended:
     for status in _OPEN:
         async for run in _open_runs(seat, status, agent, request, session):
             return run, True
-    return await seat.run(agent, request, session), False
+    return await seat.submit(RunRequest(agent=agent, prompt=(Part(request),), session=session)), False
 
 
 async def _open_runs(

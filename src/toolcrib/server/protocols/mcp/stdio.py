@@ -1,13 +1,13 @@
 """MCP over standard input and output, for whoever may already run commands in the workspace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import anyio
 from mcp.server.stdio import stdio_server
 
-from toolcrib.core.documents import CallRecord, Run
-from toolcrib.core.values import JsonObject
+from toolcrib.core.documents import Run
+from toolcrib.core.request import Origin, RunRequest
 from toolcrib.server.protocols.mcp.server import mcp_server
 from toolcrib.workspace import Workspace
 
@@ -25,17 +25,14 @@ class _Local:
     def may_run(self, agent: str) -> bool:
         return True
 
-    async def call(self, tool: str, arguments: JsonObject) -> CallRecord:
-        return await self.crib.call(tool, arguments, acknowledge=False)
-
-    async def run(self, agent: str, prompt: str, session: str | None) -> Run:
-        return await self.crib.run(agent, prompt, session=session, acknowledge=False)
+    async def submit(self, request: RunRequest) -> Run:
+        return await self.crib.submit(replace(request, origin=Origin("mcp"), acknowledge=False))
 
     async def get_run(self, run_id: str) -> Run:
         return await self.crib.get_run(run_id)
 
-    async def answering(self, found: CallRecord | Run) -> None:
-        await self.crib.acknowledge(found.id if isinstance(found, Run) else found.run_id)
+    async def answering(self, found: Run) -> None:
+        await self.crib.acknowledge(found.id)
 
 
 async def serve_stdio(crib: Workspace, wire: IO[str]) -> None:

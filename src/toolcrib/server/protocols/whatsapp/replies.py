@@ -11,7 +11,8 @@ from contextlib import aclosing, suppress
 
 from toolcrib.core.documents import Run, RunStatus, timestamp
 from toolcrib.core.errors import Conflict, NotFound, ToolcribError, Unavailable
-from toolcrib.engine.recorder import Listener
+from toolcrib.core.events import Listener
+from toolcrib.core.request import Origin, Principal, RunRequest
 from toolcrib.manifest.sections import WhatsAppWebhook
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Stopping
@@ -106,22 +107,21 @@ class Replies:
 
     async def send(self, run_id: str, session: str, sender: str, text: str) -> None:
         """Returns once the call is stored. The approval covers this call alone, never one that the agent makes."""
-        tool, arguments = f"{settings(self._service).reply_with}.send", {"to": sender, "text": text}
+        request = RunRequest(
+            tool=f"{settings(self._service).reply_with}.send",
+            arguments={"to": sender, "text": text},
+            principal=Principal(OWNER, verified=client_of(sender)),
+            origin=Origin("whatsapp"),
+            session=session,
+            approved_by=OWNER,
+            run_id=run_id,
+            # Two replies may have the same words, and neither repeats the other.
+            fingerprint=run_id,
+        )
 
         async def work(tell: Listener) -> None:
             with self._service.using() as crib:
-                call = await crib.call(
-                    tool,
-                    arguments,
-                    approved_by=OWNER,
-                    owner=OWNER,
-                    run_id=run_id,
-                    # Two replies may have the same words, and neither repeats the other.
-                    fingerprint=run_id,
-                    session=session,
-                    client=client_of(sender),
-                    on_event=tell,
-                )
+                (call,) = (await crib.submit(request, tell)).calls
             if not call.success:
                 _log.error("A WhatsApp reply has the status %s. See: toolcrib runs %s", call.status, run_id)
 

@@ -6,12 +6,13 @@ import hmac
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from dataclasses import replace
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from toolcrib.core.errors import NotFound, Unavailable
+from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.manifest.sections import WhatsAppWebhook
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Forbidden, KeyReused, TooMany, Unauthorized
@@ -78,19 +79,16 @@ def _number_id(service: Service, config: WhatsAppWebhook) -> str:
 
 async def _accept(service: Service, replies: Replies, config: WhatsAppWebhook, message: payload.Incoming) -> None:
     """Returns once the message is stored, or is found to have been."""
-    caller = Caller(OWNER, "user", frozenset([config.agent]), sender=message.sender)
+    caller = Caller(OWNER, "user", frozenset([config.agent]), client=client_of(message.sender), sender=message.sender)
     if message.text:
-        client = client_of(message.sender)
-        start = partial(
-            service.start_run, caller, config.agent, message.text, client=client, idempotency_key=message.id
-        )
+        asked = RunRequest(agent=config.agent, prompt=(Part(message.text),), origin=Origin("whatsapp"))
         # KeyReused is a redelivery too, after the manifest has named another agent.
         with suppress(KeyReused):
             try:
-                job = await start(session=session_of(message.sender))
+                job = await service.start(caller, replace(asked, session=session_of(message.sender)), message.id)
             except NotFound:
                 # Whoever began that session could read the customer's history in it, or write one for them.
-                job = await start()
+                job = await service.start(caller, asked, message.id)
                 _log.error("Run %s has no history: a key has begun the session of its WhatsApp sender.", job.run_id)
             replies.attend(job.run_id)
     elif config.on_unsupported.strip():

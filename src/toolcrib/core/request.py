@@ -1,0 +1,115 @@
+"""What a front end asks of a workspace. One request goes from there to every tool that its run calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from toolcrib.core.values import JsonObject
+
+MAX_HOPS = 8
+"""The most agents elsewhere that may have forwarded a request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """Whom a run is for."""
+
+    owner: str | None = None
+    """The key or the channel that started it; None for the command line and the library."""
+    person: str = ""
+    """Whose files it works in: a user key's name, or a channel and its sender. Empty for the operator."""
+    verified: Mapping[str, Any] = field(default_factory=dict)
+    """Details that the operator, a key or a channel vouches for."""
+    claimed: Mapping[str, Any] = field(default_factory=dict)
+    """Details that a user's own request gave. They may be false."""
+
+    @property
+    def details(self) -> JsonObject:
+        return {**self.claimed, **self.verified}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    channel: str = "library"
+    """`cli`, `library`, `api`, `chat`, `console`, `mcp`, `a2a`, `whatsapp` or `eval`."""
+    via: tuple[str, ...] = ()
+    """The agents elsewhere that have forwarded the request so far, so that a loop can be stopped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A piece of a prompt."""
+
+    text: str
+    source: Literal["user", "system", "agent"] = "user"
+    """The person's own words, a system message of the program that they use, or a delegating agent's."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunRequest:
+    """Either a `prompt` for an `agent`, or `arguments` for a `tool`."""
+
+    agent: str | None = None
+    prompt: Sequence[Part] = ()
+    tool: str = ""
+    arguments: Mapping[str, Any] | None = None
+    principal: Principal = Principal()
+    origin: Origin = Origin()
+    session: str | None = None
+    own_session: bool = False
+    """Raise NotFound where someone other than the principal's owner began the session."""
+    history: Sequence[Sequence[str]] = ()
+    """Earlier questions and answers, from a caller that keeps them itself."""
+    model: str | None = None
+    dry_run: bool = False
+    approved_by: str | None = None
+    """Who has approved the call of `tool` beforehand."""
+    run_id: str | None = None
+    """One that is taken raises Conflict before anything runs."""
+    fingerprint: str = ""
+    """A digest of the request, where it came with an idempotency key."""
+    stream_text: bool = False
+    acknowledge: bool = True
+    """False for a front end that has yet to deliver the answer. It calls `Workspace.acknowledge` once it has."""
+
+    @property
+    def text(self) -> str:
+        return self.tool or "\n\n".join(part.text for part in self.prompt)
+
+    def to_event(self) -> JsonObject:
+        """The data of `run.started`, without what has its default."""
+        principal = self.principal
+        plain = [part.source for part in self.prompt] in ([], ["user"])
+        rest = {name: getattr(self, name) for name in _STORED} | {
+            "owner": principal.owner,
+            "person": principal.person,
+            "client": principal.details,
+            "verified": list(principal.verified),
+            "channel": self.origin.channel,
+            "via": list(self.origin.via),
+            "parts": not plain and [[part.source, len(part.text)] for part in self.prompt],
+        }
+        start = {"session_id": self.session, "agent": self.agent, "question": self.text}
+        return start | {name: value for name, value in rest.items() if value}
+
+    @classmethod
+    def from_event(cls, run_id: str, data: JsonObject) -> "RunRequest":
+        text, parts, start = data["question"], [], 0
+        for source, length in data.get("parts") or [("user", len(text))]:
+            parts.append(Part(text[start : start + length], source))
+            start += length + 2
+        claimed = dict(data.get("client", ()))
+        verified = {name: claimed.pop(name) for name in data.get("verified", ())}
+        return cls(
+            agent=data["agent"],
+            prompt=tuple(parts) if data["agent"] else (),
+            tool="" if data["agent"] else text,
+            principal=Principal(data.get("owner"), data.get("person", ""), verified, claimed),
+            origin=Origin(data.get("channel", ""), tuple(data.get("via", ()))),
+            session=data["session_id"],
+            run_id=run_id,
+            **{name: data[name] for name in _STORED if name in data},
+        )
+
+
+_STORED = ("own_session", "history", "model", "dry_run", "approved_by", "fingerprint")

@@ -1,0 +1,80 @@
+"""What callers hand a workspace, checked before any of it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from toolcrib.core.errors import UsageError
+from toolcrib.core.events import new_id
+from toolcrib.core.request import Part, RunRequest
+from toolcrib.core.values import JsonObject, dump, map_text, parse
+from toolcrib.engine.blocking import blocked_in
+from toolcrib.engine.engine import Engine
+from toolcrib.engine.recorder import Recorder
+from toolcrib.engine.state import RunState
+
+MAX_PROMPT_CHARS = 1_000_000
+MAX_OBJECT_CHARS = 5_000_000
+MAX_NAME_CHARS = 200
+
+
+async def begin(engine: Engine, recorder: Recorder, request: RunRequest) -> RunState:
+    """Note the first events of the request's run. Raises what would stop it before its first step."""
+    secrets, principal = engine.manifest.secrets, request.principal
+    run_id = new_id("run") if request.run_id is None else name(request.run_id, "run id")
+    session = new_id("session") if request.session is None else name(request.session, "session id")
+    # A token among the details is meant for a tool, so only the workspace's own secrets are taken out.
+    verified = secrets.redact_added(json_object(principal.verified or None, "client details"))
+    claimed = secrets.redact_added(json_object(principal.claimed or None, "client details"))
+    request = replace(request, session=session, principal=replace(principal, verified=verified, claimed=claimed))
+    start: JsonObject = {"root_id": run_id, "source": engine.manifest.source}
+    if request.agent is not None:
+        return recorder.start(run_id, (await _storable(engine, request.agent, request)).to_event() | start)
+    address = (await engine.registry.action(request.tool)).tool.address
+    given = json_object(request.arguments, "arguments")
+    if hidden := (stored := secrets.redact_value(given)) != given:
+        start["redacted"] = True
+    approver = request.approved_by and secrets.redact(request.approved_by)
+    run = recorder.start(run_id, replace(request, tool=address, approved_by=approver).to_event() | start)
+    call = {"id": new_id("call"), "name": address, "tool": address, "arguments": stored}
+    recorder.note(run, "call.requested", {"calls": [call]})
+    run.turns[0].steps[0].unredacted = given if hidden else None
+    return run
+
+
+async def _storable(engine: Engine, agent: str, request: RunRequest) -> RunRequest:
+    """With no secret in its words, and no identifier that the agent blocks."""
+    if not (text := request.text).strip():
+        raise UsageError("The prompt is empty.")
+    if len(text) > MAX_PROMPT_CHARS:
+        raise UsageError(f"The prompt is longer than {MAX_PROMPT_CHARS:,} characters. Hand over large text as a file.")
+    manifest, block = engine.manifest, frozenset((await engine.ready(agent, request.model)).config.block)
+
+    def clean(text: str) -> str:
+        return blocked_in(manifest.secrets.redact(text), block, manifest.privacy.regions)[0]
+
+    prompt = [Part(clean(part.text), part.source) for part in request.prompt]
+    model = request.model and manifest.secrets.redact(request.model)
+    return replace(request, prompt=prompt, history=map_text(request.history, clean), model=model)
+
+
+def name(text: str, what: str) -> str:
+    if not text or len(text) > MAX_NAME_CHARS or not text.isprintable():
+        raise UsageError(f"A {what} is 1 to {MAX_NAME_CHARS} printable characters.")
+    return text
+
+
+def json_object(value: Mapping[str, Any] | None, what: str) -> JsonObject:
+    """A private copy, as it will read back from the journal."""
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise UsageError(f'The {what} must be a JSON object, such as {{"name": "value"}}.')
+    try:
+        text = dump(dict(value))
+        if len(text.encode()) > MAX_OBJECT_CHARS:
+            raise UsageError(f"The {what} are larger than {MAX_OBJECT_CHARS // 1_000_000} MB.")
+        copy: JsonObject = parse(text)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"The {what} are not JSON: {error}.") from None
+    return copy

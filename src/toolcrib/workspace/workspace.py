@@ -1,0 +1,453 @@
+"""The Workspace class, which every front end goes through."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from toolcrib.core.documents import (
+    AuditEntry,
+    CallRecord,
+    Decision,
+    Pending,
+    Run,
+    RunStatus,
+    RunSummary,
+    ToolInfo,
+    timestamp,
+)
+from toolcrib.core.errors import Conflict, NotFound, ToolcribError, UsageError, suggest
+from toolcrib.core.events import Event, Listener
+from toolcrib.core.model import Model
+from toolcrib.core.request import Part, Principal, RunRequest
+from toolcrib.core.values import JsonObject
+from toolcrib.engine import decisions, renames
+from toolcrib.engine.documents import run_document
+from toolcrib.engine.engine import Engine
+from toolcrib.engine.model_pool import ModelPool
+from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
+from toolcrib.engine.recorder import Recorder
+from toolcrib.engine.state import RunState, pending_in
+from toolcrib.engine.transcript import transcript
+from toolcrib.journal import Journal
+from toolcrib.journal.keys import KeyTable
+from toolcrib.journal.notes import Notes
+from toolcrib.kinds import load_kind
+from toolcrib.manifest import Manifest, load_manifest
+from toolcrib.manifest.references import split_address
+from toolcrib.runners import Runner
+from toolcrib.runners.in_process import InProcessRunner
+from toolcrib.runners.session_locks import SessionLocks
+from toolcrib.workspace import catalogue, file_migration, intake, retention, tracing
+from toolcrib.workspace.callables import ToolFunction, as_function
+from toolcrib.workspace.logs import redact_logs
+from toolcrib.workspace.node import cluster_runner, out_of_reach, require_extra, share_tokens
+
+if TYPE_CHECKING:
+    from toolcrib.runners.cluster.runner import ClusterRunner
+
+
+class Workspace:
+    """Use it as `async with Workspace.open(path) as crib`, from one event loop."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        models: Mapping[str, Model] | None = None,
+        *,
+        models_of: "Workspace | None" = None,
+        journal_in: Path | None = None,
+    ) -> None:
+        """`models_of` lends its models, so that a trial of an edit loads no weights again. It must stay open.
+
+        `journal_in` is a folder for runs that are to be thrown away, in place of the workspace's own. They are
+        driven in this process, even where the workspace has a cluster.
+        """
+        state = journal_in or manifest.path.parent / ".toolcrib"
+        self.manifest = manifest
+        if settings := None if journal_in else manifest.cluster:
+            require_extra()
+        self._journal = Journal(settings.journal if settings else state / "journal.db")
+        self._stand_ins = bool(models)
+        self._owns_models = models_of is None
+        pool = models_of._engine.models if models_of else ModelPool(manifest, models or {})
+        self._engine: Engine = Engine(manifest, pool, self._journal)
+        self.cluster: ClusterRunner | None = cluster_runner(self._engine, settings) if settings else None
+        """This process as a node of many, for servers and workers. None on one machine."""
+        # Runs that are thrown away still call real services, which may revoke a refresh token that is used twice.
+        if node := self.cluster or (models_of and models_of.cluster):
+            share_tokens(self._engine, node)
+        self._runner: Runner = self.cluster or InProcessRunner(self._engine, SessionLocks(state / "locks"))
+        self.listeners = self._engine.listeners
+        """Functions that get every event of every run that this workspace drives, or has a worker drive."""
+        redact_logs(manifest.secrets)
+        if not self.cluster:
+            tracing.trace_runs(self._engine)
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str] = "toolcrib.yaml",
+        *,
+        profile: str | None = None,
+        models: Mapping[str, Model] | None = None,
+    ) -> Self:
+        """Read a manifest, or the one in a folder. `models` stand in for those of the same name."""
+        file = Path(path) / "toolcrib.yaml" if Path(path).is_dir() else Path(path)
+        return cls(load_manifest(file, load_kind, profile), models)
+
+    async def __aenter__(self) -> Self:
+        # In a cluster servers and workers do it, since this process may not have the files.
+        if not self.cluster:
+            await self.migrate_files()
+            await self.expire_history()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self, grace: float = 0) -> None:
+        """Interrupt the runs that are still going, once their writes have had `grace` seconds to finish.
+
+        In a cluster they go on, on the workers.
+        """
+        try:
+            await self._runner.aclose(grace)
+            await self._engine.registry.aclose()
+            if self._owns_models:
+                await self._engine.models.aclose()
+        finally:
+            await self._journal.aclose()
+
+    async def finish_writes(self, grace: float) -> None:
+        """The first step of closing: start no more writes, and give those under way `grace` seconds."""
+        await self._engine.gate.close(grace)
+
+    async def migrate_files(self) -> None:
+        """Move the files that people made in a common `files/` to their own folders. Opening a workspace does this."""
+        await file_migration.migrate(self._journal.database, self.manifest)
+
+    async def expire_history(self) -> None:
+        """Delete the sessions that `history.expire_days` says are too old. Opening a workspace does this."""
+        if days := self.manifest.history.expire_days:
+            await self._engine.expire_approvals()
+            await retention.expire(self._journal, self._runner, self.manifest.path.parent, days)
+
+    # Tools
+
+    async def tools(self, search: str = "") -> list[ToolInfo]:
+        """Every enabled tool, or those that best fit `search`."""
+        tools = await catalogue.listing(self._engine.registry)
+        return await catalogue.matching(tools, search, self._engine.registry.setup) if search.strip() else tools
+
+    async def tool(self, address: str) -> ToolInfo:
+        return catalogue.describe(await self._engine.registry.action(address), self.manifest.secrets)
+
+    async def actions(self, entry: str) -> list[ToolInfo]:
+        """The enabled actions of one entry. Raises Unavailable or ManifestError, with the reason."""
+        actions = await self._engine.registry.actions(entry)
+        return [catalogue.describe(action, self.manifest.secrets) for action in actions]
+
+    async def check(self) -> catalogue.Report:
+        """Build every tool, agent and model, and say what is wrong or missing. No tool is called."""
+        report = await catalogue.check(self._engine)
+        report.warnings += await out_of_reach(self.cluster) if self.cluster else []
+        return report
+
+    async def function(self, address: str) -> ToolFunction:
+        """A tool as a plain async function for another framework. Its calls go through the pipeline."""
+        return as_function(await self.tool(address), self.call)
+
+    async def functions(self) -> list[ToolFunction]:
+        available = [tool for tool in await self.tools() if tool.available]
+        return [as_function(tool, self.call, name) for tool, name in catalogue.with_model_names(available)]
+
+    # Runs
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        dry_run: bool = False,
+        approved_by: str | None = None,
+        session: str | None = None,
+        client: Mapping[str, Any] | None = None,
+        owner: str | None = None,
+        run_id: str | None = None,
+        on_event: Listener | None = None,
+    ) -> CallRecord:
+        """Call one tool. A write comes back `pending` unless `approved_by` names who has approved it."""
+        request = RunRequest(
+            tool=tool,
+            arguments=arguments,
+            principal=Principal(owner, verified=client or {}),
+            session=session,
+            dry_run=dry_run,
+            approved_by=approved_by,
+            run_id=run_id,
+        )
+        return (await self.submit(request, on_event)).calls[0]
+
+    async def run(
+        self,
+        agent: str,
+        prompt: str,
+        *,
+        session: str | None = None,
+        model: str | None = None,
+        client: Mapping[str, Any] | None = None,
+        owner: str | None = None,
+        run_id: str | None = None,
+        history: Sequence[tuple[str, str]] = (),
+        dry_run: bool = False,
+        on_event: Listener | None = None,
+        stream_text: bool = False,
+    ) -> Run:
+        """Give an agent a prompt, and return when the run has ended or waits for a person."""
+        request = RunRequest(
+            agent=agent,
+            prompt=(Part(prompt),),
+            principal=Principal(owner, verified=client or {}),
+            session=session,
+            history=history,
+            model=model,
+            dry_run=dry_run,
+            run_id=run_id,
+            stream_text=stream_text,
+        )
+        return await self.submit(request, on_event)
+
+    async def submit(self, request: RunRequest, on_event: Listener | None = None) -> Run:
+        """Store a request as a run, and take that to its end or to a person. Every front end comes through here."""
+        if request.agent and self.cluster and self._stand_ins:
+            raise UsageError("In a cluster the workers ask the models, so `models` cannot stand in. Use one machine.")
+        recorder = self._engine.recorder(on_event)
+        run = await intake.begin(self._engine, recorder, request)
+        if request.agent is None and request.dry_run:
+            # Nothing is committed, so it leaves no trace.
+            (step,) = run.steps.values()
+            await Pipeline(recorder, self.manifest).run(run, step, await self._engine.registry.action(step.tool))
+            return run_document(run)
+        alone, by = request.session is None, request.approved_by or None
+        run = await self._runner.start(recorder, run, alone=alone, streaming=request.stream_text, by=by)
+        if request.acknowledge and (run.writes or not run.finished):
+            await self.acknowledge(run.id)
+        return run_document(run)
+
+    async def acknowledge(self, run_id: str, when: float | None = None) -> None:
+        """Record that whoever started a run has had its answer. Until then, a write like one of its own asks."""
+        # Without the record a later write asks once too often, which is no reason to withhold an answer.
+        with suppress(ToolcribError):
+            await self._journal.acknowledge(run_id, when or time.time())
+
+    async def stream(self, agent: str, prompt: str, **options: Any) -> AsyncIterator[Event]:
+        """The events of `run` as they happen, with the answer's text in pieces."""
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = asyncio.create_task(self.run(agent, prompt, **options, on_event=events.put_nowait, stream_text=True))
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            await task
+        finally:
+            task.cancel()
+
+    async def resume(self, run_id: str, *, on_event: Listener | None = None, stream_text: bool = False) -> Run:
+        """Go on with a run that was interrupted. Finished steps are read from the journal."""
+        root, recorder = await self.summary(run_id), self._engine.recorder(on_event)
+        return run_document(await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text))
+
+    async def cancel(self, run_id: str, *, by: str = "") -> Run:
+        """Stop a run with its whole team, whichever process drives it."""
+        root = await self.summary(run_id)
+        return run_document(await self._runner.cancel(root.id, root.session_id, by))
+
+    async def report_delivery(self, message_id: str, status: str, detail: str = "") -> bool:
+        """Show a service's later word on the call whose result had this `message_id`. False if there is none."""
+        if (sender := await self._journal.sender_of(message_id)) is None:
+            return False
+        root = await self.summary(sender[0])
+        report = self.manifest.secrets.redact_value({"status": status, "detail": detail})
+
+        def note(recorder: Recorder, top: RunState) -> None:
+            run = next(run for run in top.tree() if run.id == sender[0])
+            if run.steps[sender[1]].delivery != report:
+                recorder.note(run, "call.reported", {"step": sender[1], **report})
+
+        await self._runner.amend(root.id, root.session_id, note)
+        return True
+
+    # People
+
+    async def decide(
+        self,
+        pending_id: str,
+        decision: Decision,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        reason: str = "",
+        by: str = "",
+        on_event: Listener | None = None,
+        stream_text: bool = False,
+    ) -> Run:
+        """Settle a pending item, once, and go on with its run. The model gets `reason`."""
+        root = await self.run_of_pending(pending_id)
+        await self.expire_approvals()
+        recorder, secrets = self._engine.recorder(on_event), self.manifest.secrets
+        edited = None if arguments is None else intake.json_object(arguments, "arguments")
+        if edited != secrets.redact_value(edited):
+            raise UsageError(SECRET_IN_ARGUMENTS)
+
+        async def first(recorder: Recorder, run: RunState) -> None:
+            details = {"reason": secrets.redact(reason), "by": secrets.redact(by)}
+            pipeline, registry = Pipeline(recorder, self.manifest), self._engine.registry
+            await decisions.decide(pipeline, registry, run, pending_id, decision, arguments=edited, **details)
+
+        run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
+        return run_document(run)
+
+    async def rename(self, old: str, new: str) -> None:
+        """Once the manifest calls an agent, a tool or an action `new`, carry its grants and waiting calls over."""
+        names = [*self.manifest.agents, *self.manifest.tools]
+        if split_address(new, names) is None:
+            raise NotFound(f'Rename it in the manifest first, which has no agent or tool "{new}"{suggest(new, names)}')
+        if old in names:
+            raise UsageError(f'The manifest still has "{old}". Rename it there first.')
+        if self._journal.database.blank:
+            return
+        await renames.record(self._journal, intake.name(old, "name"), new)
+        keys, granted = KeyTable(self._journal.database), "agents" if new in self.manifest.agents else "tools"
+        for key in await keys.all():
+            grants = [renames.current(one, {old: new}, self.manifest) for one in key.grants[granted]]
+            if grants != key.grants[granted]:
+                await keys.regrant(key, key.grants | {granted: grants})
+
+    # Stored runs
+
+    @property
+    def notes(self) -> Notes:
+        """Small values that a front end needs to outlive its process."""
+        return self._journal.notes
+
+    async def get_run(self, run_id: str) -> Run:
+        await self._runner.settle((root := await self.summary(run_id)).session_id)
+        if root.status == "waiting":
+            await self.expire_approvals()
+        return run_document((await self._engine.load(run_id))[run_id])
+
+    async def events(self, run_id: str, *, skip: int = 0) -> list[Event]:
+        """The stored events of a run and its team, in order, without the first `skip`."""
+        return await self._journal.events((await self.summary(run_id)).id, skip)
+
+    async def runs(
+        self,
+        *,
+        limit: int = 50,
+        before: str | None = None,
+        session: str | None = None,
+        agent: str | None = None,
+        status: RunStatus | None = None,
+        owner: str | None = None,
+    ) -> list[RunSummary]:
+        """Newest first. For the next page, pass the last id as `before`."""
+        for what, text in {"run id": before, "session id": session, "name": agent}.items():
+            if text is not None:
+                intake.name(text, what)
+        await self._runner.settle(session)
+        await self.expire_approvals()
+        return await self._journal.runs(limit, before, session_id=session, agent=agent, status=status, owner=owner)
+
+    async def daily_counts(self, since: float, **filters: str | None) -> list[tuple[int, RunStatus, int]]:
+        """(days after `since`, status, runs). `filters` are `agent`, `status` and `owner`."""
+        return await self._journal.daily_counts(since, **filters)
+
+    async def interrupted(self) -> list[RunSummary]:
+        """The unfinished runs that no live process drives, oldest first."""
+        return await self._runner.interrupted()
+
+    async def owner_of_session(self, session: str) -> str | None:
+        """Who began it."""
+        return await self._journal.owner_of_session(intake.name(session, "session id"))
+
+    async def owner_of_file(self, path: Path) -> str | None:
+        """Whose run made it."""
+        return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()))
+
+    async def transcript(self, run_id: str) -> list[JsonObject]:
+        """The messages of one run, or of one child run, as its model saw them."""
+        root = await self.summary(run_id)
+        run, agents = (await self._engine.load(run_id))[run_id], self.manifest.agents
+        block = frozenset(
+            kind for one in run.lineage() if (entry := agents.get(one.agent or "")) for kind in entry.config.block
+        )
+        return transcript(run, await self._engine.masker(root.session_id), block)
+
+    async def pending(self) -> list[Pending]:
+        """Every call that waits for a person, oldest first."""
+        await self._runner.settle()
+        await self.expire_approvals()
+        journal, manifest = self._journal, self.manifest
+        if not (events := await journal.open_pending()):
+            return []
+        later, renamed = await journal.prompts_after_pending(), await renames.recorded(journal, manifest)
+        items = []
+        for event in events:
+            item = renames.in_item(pending_in(event), renamed, manifest)
+            if item.reason == "unknown_outcome" and await journal.audit.sent_late(event.run_id, event.data["step"]):
+                item = replace(item, message=decisions.SENT_LATE)
+            said = [{"time": timestamp(one.time), "text": one.data["question"]} for one in later.get(item.run_id, ())]
+            items.append(replace(item, said_since=said))
+        return items
+
+    async def expire_approvals(self) -> None:
+        """Close the requests that nobody has approved in time. Whatever shows or decides one does this first."""
+        await self._engine.expire_approvals()
+
+    async def audit(
+        self, *, limit: int = 50, before: int | None = None, session: str | None = None
+    ) -> list[AuditEntry]:
+        """Writes and decisions, newest first, those of deleted chats too. For the next page, pass the last id."""
+        await self._runner.settle(session and intake.name(session, "session id"))
+        await self.expire_approvals()
+        return await self._journal.audit.entries(limit, before, session)
+
+    async def run_of_pending(self, pending_id: str) -> RunSummary:
+        """The top-level run of a pending item, open or decided."""
+        if (run_id := await self._journal.run_of_pending(intake.name(pending_id, "pending id"))) is None:
+            raise NotFound(f'There is no pending item "{pending_id}". `toolcrib pending` lists them.')
+        return await self.summary(run_id)
+
+    async def delete_session(self, session: str, *, keep_audit: bool = False) -> retention.Deleted:
+        """Delete a session's runs, the files that they made, and unless told to keep it, its part of the audit log."""
+        if not await self._journal.runs(1, session_id=intake.name(session, "session id")) and (
+            keep_audit or not await self._journal.audit.entries(1, None, session)
+        ):
+            raise NotFound(f'There is no session "{session}".')
+        if keep_audit:
+            await self._close_session(session)
+        if self.cluster and await self._journal.files(session):
+            await self.cluster.require_shared_files()
+        root = self.manifest.path.parent
+        return await retention.delete_session(self._journal, self._runner, root, session, keep_audit=keep_audit)
+
+    async def _close_session(self, session: str) -> None:
+        """Leave the audit log with a last word on everything that the session has asked for."""
+        items = [item for item in await self.pending() if item.session_id == session]
+        # The item is all that gets a person to find out what happened.
+        if item := next((item for item in items if item.reason == "unknown_outcome"), None):
+            raise Conflict(
+                f"A person has yet to check whether {item.tool} was carried out ({item.id}). Try after that."
+            )
+        for run_id in {item.run_id for item in items}:
+            await self._runner.cancel(run_id, session, await self._journal.owner_of_session(session) or "")
+
+    async def summary(self, run_id: str) -> RunSummary:
+        """The top-level run of a team, given any run in it."""
+        if (root := await self._journal.root_of(intake.name(run_id, "run id"))) is None:
+            raise NotFound(f'There is no run "{run_id}". `toolcrib runs` lists them.')
+        return root
