@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.errors import ModelError, UsageError
+from toolcrib.core.request import Principal, RunRequest
 from toolcrib.testing import ScriptedModel, call
 
 MANIFEST = """

@@ -8,9 +8,9 @@ from tests.journal.events import AWKWARD, finished, held, started, waiting
 from tests.needs import free_port
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
 from toolcrib.journal import Journal
+from toolcrib.journal.copy_to_postgres import move
+from toolcrib.journal.key_value import KeyValueStore
 from toolcrib.journal.keys import Key, KeyTable
-from toolcrib.journal.moving import move
-from toolcrib.journal.notes import Notes
 
 
 @pytest.fixture
@@ -149,7 +149,7 @@ async def test_a_journal_moves_whole_and_its_runs_go_on_only_there(source, journ
         return await asyncio.gather(*asked, one.files("s"), one.sender_of("m"), KeyTable(one.database).all())
 
     assert await answers(journal) == await answers(source)
-    assert await Notes(journal.database).get("oauth", "n") == "token"
+    assert await KeyValueStore(journal.database).get("oauth", "n") == "token"
     await journal.append([waiting("r", 5), started("next")])
     assert [run.id for run in await journal.runs()] == ["next", "r"]
     with pytest.raises(ToolcribError, match="moved to PostgreSQL"):

@@ -62,7 +62,7 @@ def test_commands_say_what_is_missing(site):
 def test_one_machine_imports_nothing_of_a_cluster(site):
     site.write("tools: [{name: add, function: sample.add, effect: read}]")
     script = """
-import sys, toolcrib, toolcrib.cli, toolcrib.server.serving
+import sys, toolcrib, toolcrib.cli, toolcrib.server.main
 with toolcrib.BlockingWorkspace.open() as crib:
     print(crib.call("add", {"a": 1}).data, {"psycopg", "temporalio"} & sys.modules.keys())
 """

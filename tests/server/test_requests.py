@@ -31,13 +31,21 @@ def test_only_a_key_or_an_admin_vouches_for_details(site):
     given = {"id": 1, "name": "Ann"}
     with serving(site.manifest, ScriptedModel(*[call("look")] * 2)) as server:
         user = server.client(server.key("ann", agents=["clerk"], client={"id": 42}))
-        assert ask(user, client=given).json()["output"] == ["api", "ann", {"id": 42}, {"name": "Ann"}, [["user", "Hello"]]]
+        assert ask(user, client=given).json()["output"] == [
+            "api",
+            "ann",
+            {"id": 42},
+            {"name": "Ann"},
+            [["user", "Hello"]],
+        ]
         assert ask(server.admin, client=given).json()["output"][:4] == ["api", "admin", given, {}]
 
 
 def test_a_system_message_and_a_delegated_request_are_not_the_users_words(site):
     messages = [{"role": "system", "content": "Be\n\nbrief."}, {"role": "user", "content": "Hi"}]
-    with serving(site.manifest, ScriptedModel(call("look"), call("clerk", request="Look."), call("look"), "Ok")) as server:
+    with serving(
+        site.manifest, ScriptedModel(call("look"), call("clerk", request="Look."), call("look"), "Ok")
+    ) as server:
         done = server.user.post("/v1/chat/completions", json={"model": "clerk", "messages": messages}).json()
         seen = json.loads(done["choices"][0]["message"]["content"])
         assert (seen[0], seen[4]) == ("chat", [["system", "Be\n\nbrief."], ["user", "Hi"]])

@@ -7,9 +7,9 @@ import pytest
 
 from tests.server.shop import SHOP, Held, ask, events, eventually, frames, refusal
 from tests.servers.toolcrib import serving
-from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib import BlockingWorkspace
 from toolcrib.core.model import Reply
+from toolcrib.core.request import Part, RunRequest
 from toolcrib.server.access import Caller
 from toolcrib.server.jobs import MAX_UNREAD
 from toolcrib.server.service import Service

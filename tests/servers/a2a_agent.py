@@ -12,7 +12,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, c
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from starlette.applications import Starlette
 
-from toolcrib.server.serving import listen, url_of
+from toolcrib.server.main import listen, url_of
 
 
 class Converter(AgentExecutor):

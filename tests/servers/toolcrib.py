@@ -13,8 +13,8 @@ from pathlib import Path
 import httpx2
 
 from toolcrib.server.limits import Limits
+from toolcrib.server.main import Server, listen, url_of
 from toolcrib.server.service import Service
-from toolcrib.server.serving import Server, listen, url_of
 
 
 class Running:

@@ -12,7 +12,7 @@ from tests.servers.toolcrib import serving
 from toolcrib.core.errors import ToolcribError
 from toolcrib.core.folders import folder_of
 from toolcrib.journal import Journal
-from toolcrib.journal.moving import move
+from toolcrib.journal.copy_to_postgres import move
 from toolcrib.testing import ScriptedModel, call
 from toolcrib.workspace.file_migration import migrate
 from toolcrib.workspace.keys import Keyring

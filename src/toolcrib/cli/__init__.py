@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli import agents, cluster, evaluating, importing, mcp, people, serving, starting, tools
+from toolcrib.cli import agents, approvals, cluster, eval, imports, init, mcp, serve, tools
 from toolcrib.cli.options import File, Profile, defaults
 from toolcrib.core.errors import ToolcribError, UsageError
 
@@ -29,17 +29,17 @@ def _summary(command: Callable[..., None]) -> str:
 
 
 for command in (
-    *(starting.demo, starting.init, starting.check, starting.schema),
+    *(init.demo, init.init, init.check, init.schema),
     *(tools.tools, tools.call),
     *(agents.run, agents.chat, agents.runs, agents.resume, agents.cancel, agents.forget, agents.rename),
-    *(people.pending, people.approve, people.deny, people.resolve, people.audit),
-    *(serving.serve, cluster.worker, cluster.move_journal),
+    *(approvals.pending, approvals.approve, approvals.deny, approvals.resolve, approvals.audit),
+    *(serve.serve, cluster.worker, cluster.move_journal),
     mcp.mcp,
 ):
     app.command(short_help=_summary(command))(command)
-app.command("eval")(evaluating.evaluate)
-app.add_typer(importing.app, name="import")
-app.add_typer(serving.keys, name="keys")
+app.command("eval")(eval.evaluate)
+app.add_typer(imports.app, name="import")
+app.add_typer(serve.keys, name="keys")
 
 
 def _print_version(wanted: bool) -> None:

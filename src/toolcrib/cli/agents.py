@@ -24,9 +24,9 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Give an agent a prompt, and print its answer with the queries that it rests on."""
-    from toolcrib.cli.sitting import exit_code, sitting
+    from toolcrib.cli.context import exit_code, open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         text = read_text(None) if prompt == "-" else prompt
         request = RunRequest(agent=agent, prompt=(Part(text),), session=session, model=model, dry_run=dry_run)
         raise typer.Exit(exit_code(now.answer(request)))
@@ -36,9 +36,9 @@ def chat(
     agent: Agent, session: Session = None, model: ModelName = None, file: File = None, profile: Profile = None
 ) -> None:
     """Talk with an agent, a line at a time."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile) as now:
+    with open_context(file, profile) as now:
         if agent not in now.crib.manifest.agents:
             raise NotFound(f'There is no agent "{agent}"{suggest(agent, now.crib.manifest.agents)}')
         now.chat(agent, session, model)
@@ -54,9 +54,9 @@ def runs(
 ) -> None:
     """List runs, or show one with all its calls."""
     from toolcrib.cli import views
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         if run_id:
             found = now.wait(now.crib.get_run(run_id))
             if not as_json:
@@ -78,18 +78,18 @@ def runs(
 
 def resume(run_id: RunId, file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """Go on with a run that was interrupted. Nothing that finished is done again."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         now.end(now.follow(now.crib.resume, run_id))
 
 
 def cancel(run_id: RunId, file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """Stop a run and the agents that it delegated to."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import person
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         now.show(now.wait(now.crib.cancel(run_id, by=person())))
 
 
@@ -100,9 +100,9 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Delete a session: its runs, the files that they made, and its entries in the audit log."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         deleted = now.wait(now.crib.delete_session(session))
         if as_json:
             now.terminal.document(asdict(deleted))
@@ -119,8 +119,8 @@ def rename(
     profile: Profile = None,
 ) -> None:
     """Carry keys' grants and waiting calls over to an agent or a tool that you have renamed in the manifest."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile) as now:
+    with open_context(file, profile) as now:
         now.wait(now.crib.rename(old, new))
         now.terminal.say(f'What was granted to "{old}", or waited for it, now goes by "{new}".')

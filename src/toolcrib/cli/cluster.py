@@ -19,7 +19,7 @@ def worker(
     """Drive the runs of a cluster, and reload when the manifest or .env changes."""
     from toolcrib.cli.terminal import Terminal
     from toolcrib.server.logs import log_as_json
-    from toolcrib.server.working import work_until_stopped
+    from toolcrib.server.worker import work_until_stopped
 
     terminal = Terminal()
     log_as_json(requests=False)
@@ -32,11 +32,11 @@ def move_journal(file: File = None, profile: Profile = None, as_json: AsJson = F
     import asyncio
 
     from toolcrib.cli.terminal import Terminal
-    from toolcrib.workspace import Workspace, node
+    from toolcrib.workspace import Workspace, cluster
 
     terminal = Terminal(as_json)
     manifest = Workspace.open(manifest_path(file), profile=profile or defaults.profile).manifest
-    source, rows = asyncio.run(node.move_journal(manifest))
+    source, rows = asyncio.run(cluster.move_journal(manifest))
     if as_json:
         terminal.document({"source": str(source), "rows": rows})
         return

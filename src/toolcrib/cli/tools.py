@@ -16,9 +16,9 @@ def tools(
 ) -> None:
     """List the tools, and say why any is unavailable."""
     from toolcrib.cli import views
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         found = now.wait(now.crib.tools(search))
         if as_json:
             now.terminal.document([tool.to_dict() for tool in found])
@@ -47,11 +47,11 @@ def call(
 ) -> None:
     """Call one tool, through the same checks as an agent's call."""
     from toolcrib.cli import views
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import person
 
     arguments = read_arguments(args)
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         by = person() if yes else None
         request = RunRequest(
             tool=tool, arguments=arguments, origin=Origin("cli"), dry_run=dry_run, approved_by=by, acknowledge=False

@@ -58,3 +58,12 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
     if isinstance(value, (list, tuple)):
         return [map_text(item, change) for item in value]
     return value
+
+
+def whole_numbers(value: Json) -> Json:
+    """Protobuf holds every number as a float, which would turn order 12 into order 12.0."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from toolcrib.core.arguments import value_problems
 from toolcrib.core.messages import OWN_WORDS
 from toolcrib.core.values import JsonObject, dump, parse
-from toolcrib.engine.arguments import value_problems
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.state import RunState, Step
 

@@ -14,7 +14,6 @@ from toolcrib.engine.answers import checked_answer, second_thoughts
 from toolcrib.engine.drive import Drive
 from toolcrib.engine.history import History, result_chars, tokens
 from toolcrib.engine.model_pool import Candidate, label
-from toolcrib.engine.paging import READ_RESULT, reader
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.registry import Action
 from toolcrib.engine.routing import models_for
@@ -22,6 +21,7 @@ from toolcrib.engine.selection import SEARCH_TOOLS
 from toolcrib.engine.state import RunState, Step, fold
 from toolcrib.engine.system_prompt import system_prompt
 from toolcrib.engine.team import Agent
+from toolcrib.engine.truncation import READ_RESULT, reader
 from toolcrib.engine.withdrawal import WITHDRAW
 
 MAX_CALLS_A_TURN = 100
@@ -64,8 +64,8 @@ class Conversation:
     def member(self, address: str) -> Action | Agent | None:
         if member := self.agent.members.get(address):
             return member
-        if address == SEARCH_TOOLS.name and self.agent.shelf:
-            return self.agent.shelf.searcher()
+        if address == SEARCH_TOOLS.name and self.agent.selector:
+            return self.agent.selector.searcher()
         if address == WITHDRAW:
             return self.withdrawal
         return reader(self._step, self._chars, self.drive.masker) if address == READ_RESULT.name else None
@@ -104,8 +104,8 @@ class Conversation:
 
     async def _prepare(self) -> Message:
         self._ids = {step.call.id for run in (*self.earlier, self.run) for step in run.steps.values()}
-        if self.agent.shelf:
-            self._opening = await self.agent.shelf.opening(self.run, self.earlier)
+        if self.agent.selector:
+            self._opening = await self.agent.selector.opening(self.run, self.earlier)
         self._system = await system_prompt(self.agent, self.run.prompt.text, self.drive.manifest, self._notify)
         self._coaching = {name: await coach() for name, coach in self.agent.coaches}
         return self._system
@@ -114,8 +114,8 @@ class Conversation:
         self, model: Model, system: Message, failures: int, on_loading: Callable[[bool], None]
     ) -> Reply:
         agent = self.agent
-        tools = agent.shelf.offer(self._opening, self.run) if agent.shelf else agent.specs
-        fixed = tokens(system) + (sum(map(tokens, tools)) if agent.shelf else agent.spec_tokens)
+        tools = agent.selector.offer(self._opening, self.run) if agent.selector else agent.specs
+        fixed = tokens(system) + (sum(map(tokens, tools)) if agent.selector else agent.spec_tokens)
         if self.withdrawal:
             spec = ToolSpec(WITHDRAW, self.withdrawal.tool.description, self.withdrawal.tool.parameters)
             tools, fixed = (*tools, spec), fixed + tokens(spec)
@@ -175,7 +175,7 @@ class Conversation:
     def _view(self, model: Model, system: Message) -> JsonObject:
         """How the run is put to the model, where that is news."""
         view: JsonObject = {"system": system.text, "trusted": model.trusted, "result_chars": self._chars}
-        if self.agent.shelf:
+        if self.agent.selector:
             view["tools"] = self._opening
         return {} if view == self.run.view else {"view": view}
 

@@ -10,12 +10,12 @@ from toolcrib.core.events import Listener
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.drive import Drive
-from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.loop import advance
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action, Registry
+from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, fold, given_history, pending_in
 from toolcrib.engine.team import Agent, Team
 from toolcrib.engine.withdrawal import withdrawal

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from toolcrib.core.messages import Message, ToolSpec
-from toolcrib.core.values import dump
-from toolcrib.engine.paging import result_message
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.state import RunState, Turn
+from toolcrib.engine.truncation import result_message
+from toolcrib.privacy import Masker
 
 # Pessimistic for prose and about right for JSON and code.
 _BYTES_A_TOKEN = 3
@@ -144,3 +145,19 @@ def _joined(parts: Sequence[Part]) -> Part:
         messages += part.messages
         cost, cut = cost + part.cost, cut or part.cut
     return Part(messages, cost, cut)
+
+
+def transcript(run: RunState, masker: Masker, block: frozenset[str]) -> list[JsonObject]:
+    """Its system prompt and its own messages, with placeholders where the model had them."""
+    if not (view := run.view):
+        return []
+    messages = [Message("system", view["system"]), *everything([run], view["result_chars"])]
+    return [
+        {
+            "role": message.role,
+            "text": message.text,
+            "calls": [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in message.calls],
+            "call_id": message.call_id,
+        }
+        for message in masker.as_shown(messages, trusted=view["trusted"], block=block)
+    ]

@@ -16,12 +16,12 @@ from toolcrib.core.events import new_id
 from toolcrib.core.results import Result
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, dump, map_text
-from toolcrib.engine import repeats
+from toolcrib.engine import duplicate_writes
 from toolcrib.engine.execution import execute, failure
-from toolcrib.engine.gate import WriteGate
 from toolcrib.engine.policy import verdict
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action
+from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.audit import Twin
 from toolcrib.manifest import Manifest
@@ -54,7 +54,7 @@ class Proposal:
     sends: str = ""
     question: str = ""
     """Why a person has to be asked; empty where nobody has."""
-    repeat: repeats.Repeat = field(default_factory=repeats.Repeat)
+    repeat: duplicate_writes.Repeat = field(default_factory=duplicate_writes.Repeat)
     twins: Sequence[Twin] = ()
     unredacted_preview: Json = None
 
@@ -130,17 +130,17 @@ class Pipeline:
         bound = self.manifest.secrets.redact_value(
             [preview, address, tool.description, tool.parameters, definition, arguments]
         )
-        return Proposal(bound[0], repeats.digest(bound), tool.revision, unredacted_preview=preview)
+        return Proposal(bound[0], duplicate_writes.digest(bound), tool.revision, unredacted_preview=preview)
 
     async def _among_twins(
         self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal
     ) -> Proposal:
-        signature, sends = own = repeats.marks(run, step, action.tool, plan.preview, context)
+        signature, sends = own = duplicate_writes.marks(run, step, action.tool, plan.preview, context)
         plan = replace(plan, signature=signature, sends=sends)
         plan = replace(plan, twins=(twins := await self._twins(run, step, plan)))
         if step.started or step.approved:
             return plan
-        repeat = repeats.find(run, step, own, twins)
+        repeat = duplicate_writes.find(run, step, own, twins)
         if repeat.message and (repeat.asks or plan.question):
             return replace(plan, repeat=repeat, question=f"{repeat.message} {action.tool.always_ask}".strip())
         return plan
@@ -199,11 +199,11 @@ class Pipeline:
         if "worker" in start and result.success:
             await self._commit_or_report(run, step)
 
-    async def _overtaken(self, run: RunState, step: Step, plan: Proposal) -> repeats.Repeat:
+    async def _overtaken(self, run: RunState, step: Step, plan: Proposal) -> duplicate_writes.Repeat:
         """Two runs can both find no twin and start at the same moment. The one that the journal has second stops."""
         if not (twins := await self._twins(run, step, plan)):
-            return repeats.Repeat()
-        return repeats.overtaken(
+            return duplicate_writes.Repeat()
+        return duplicate_writes.overtaken(
             run, plan.twins, twins, await self.recorder.journal.place_of_last(run.id, run.sequence)
         )
 
@@ -263,7 +263,7 @@ def _stale(run: RunState, step: Step, approved: JsonObject, action: Action, plan
         return _CODE_CHANGED
     if time.time() - approved["time"] > action.expires:
         return _LAPSED
-    return "" if step.asked.get("warned") else repeats.since(run, plan.twins, step.asked["time"])
+    return "" if step.asked.get("warned") else duplicate_writes.since(run, plan.twins, step.asked["time"])
 
 
 def call_context(run: RunState, step: Step, action: Action, seconds_left: float | None = None) -> CallContext:

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import SettingError, suggest
 from toolcrib.core.settings import ApprovalRule, Verdict
 from toolcrib.core.tools import Tool
 from toolcrib.core.values import Json, JsonObject, canonical, dump, parse
-from toolcrib.engine.arguments import compile_schema
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator

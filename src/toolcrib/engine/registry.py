@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from toolcrib.core.arguments import argument_problems, compile_schema
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
 from toolcrib.core.settings import DEFAULT_EXPIRY, ActionSettings, ApprovalRule, ToolConfig, seconds_in
 from toolcrib.core.tools import Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.engine.arguments import argument_problems, compile_schema
 from toolcrib.engine.policy import check_rules
 from toolcrib.manifest import Manifest, ToolEntry
 from toolcrib.manifest.references import split_address

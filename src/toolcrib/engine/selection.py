@@ -30,7 +30,7 @@ _MOST = 120
 """Providers refuse more than 128."""
 
 
-class Shelf:
+class ToolSelector:
     """All of one agent's tools, searchable."""
 
     def __init__(self, specs: dict[str, ToolSpec], triggers: Mapping[str, Sequence[str]], cache: Path) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, suggest
 from toolcrib.core.messages import Coaching, ToolSpec
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
-from toolcrib.engine.arguments import compile_schema
 from toolcrib.engine.history import tokens
 from toolcrib.engine.registry import Action, Disabled, Registry
-from toolcrib.engine.selection import Shelf
+from toolcrib.engine.selection import ToolSelector
 from toolcrib.manifest import AgentConfig, AgentEntry
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Agent:
     unavailable: tuple[str, ...]
     """Why each of its missing tools is missing."""
     only_reads: bool
-    shelf: Shelf | None
+    selector: ToolSelector | None
     """Where it has too many tools to offer them all."""
     answer_validator: "Validator | None"
 
@@ -81,17 +81,17 @@ class Team:
     def _assemble(self, entry: AgentEntry, members: dict[str, "Action | Agent"], unavailable: tuple[str, ...]) -> Agent:
         config, names = entry.config, model_names(members)
         specs = {address: self._spec(names[address], member) for address, member in members.items()}
-        shelf = None
+        selector = None
         if len(members) > config.max_tools:
             triggers = {k: (m.config if isinstance(m, Agent) else m.tool).triggers for k, m in members.items()}
-            shelf = Shelf(specs, triggers, self._registry.setup.state_folder / "search")
+            selector = ToolSelector(specs, triggers, self._registry.setup.state_folder / "search")
         try:
             validator = None if config.output_schema is None else compile_schema(config.output_schema)
         except SettingError as error:
             raise ManifestError(entry.place.explain(SettingError(str(error), "output_schema"))) from None
         addresses = {name: address for address, name in names.items()}
         only_reads = all(map(reads_only, members.values()))
-        return Agent(config, members, addresses, tuple(specs.values()), unavailable, only_reads, shelf, validator)
+        return Agent(config, members, addresses, tuple(specs.values()), unavailable, only_reads, selector, validator)
 
     async def _members(self, address: str) -> dict[str, "Action | Agent"]:
         if address in self._registry.manifest.agents:

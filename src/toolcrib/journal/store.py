@@ -11,7 +11,7 @@ from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
 from toolcrib.journal.audit import AuditLog
 from toolcrib.journal.database import Refused, Statement, Taken, database_at
-from toolcrib.journal.notes import Notes
+from toolcrib.journal.key_value import KeyValueStore
 from toolcrib.journal.rows import SESSION_LOCK, SESSION_OWNER, statements_for, without_surrogates
 
 _ALL = 2**62
@@ -25,7 +25,7 @@ class Journal:
         """`place` is a file, or a PostgreSQL URL."""
         self.database = database_at(place)
         self.audit = AuditLog(self.database)
-        self.notes = Notes(self.database)
+        self.notes = KeyValueStore(self.database)
         self._key = b""
 
     async def aclose(self) -> None:

@@ -9,13 +9,13 @@ from starlette.exceptions import HTTPException
 from toolcrib import console
 from toolcrib.core.errors import ToolcribError
 from toolcrib.server.errors import Invalid
-from toolcrib.server.gate import Gate
+from toolcrib.server.http import error_document, error_reply, reply, service_of
 from toolcrib.server.metrics import Metrics
+from toolcrib.server.middleware import Middleware
 from toolcrib.server.protocols.routes import a2a_router, mcp_router
 from toolcrib.server.protocols.whatsapp.webhook import whatsapp_router
 from toolcrib.server.routes import chat, operation, pending, reference, runs, tools
 from toolcrib.server.service import Service
-from toolcrib.server.wire import error_document, error_reply, reply, service_of
 
 
 def create_app(service: Service) -> FastAPI:
@@ -47,7 +47,7 @@ def create_app(service: Service) -> FastAPI:
 
     for kind in (ToolcribError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Gate, service=service, keyless=keyless, observe=metrics.observe_request)
+    app.add_middleware(Middleware, service=service, keyless=keyless, observe=metrics.observe_request)
     return app
 
 

@@ -27,10 +27,10 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, canonical
 from toolcrib.kinds.files import find_file, open_file, people_with
 from toolcrib.manifest import AgentEntry
-from toolcrib.server import housekeeping, naming
+from toolcrib.server import housekeeping, tool_names
 from toolcrib.server.access import Caller, no_run
 from toolcrib.server.errors import Interrupted, KeyReused, Unauthorized
-from toolcrib.server.following import Numbered, follow
+from toolcrib.server.event_stream import Numbered, follow
 from toolcrib.server.jobs import Job, Jobs
 from toolcrib.server.keys import Keys
 from toolcrib.server.limits import Limits
@@ -137,7 +137,7 @@ class Service:
     async def tools(self, caller: Caller, search: str = "") -> list[tuple[ToolInfo, str]]:
         """The tools that the caller knows of, each with a name that is legal for every model."""
         with self.using() as crib:
-            return await naming.offered(crib, caller, search)
+            return await tool_names.offered(crib, caller, search)
 
     async def get_run(self, caller: Caller, run_id: str) -> Run:
         await self.top_run(caller, run_id)
@@ -230,7 +230,7 @@ class Service:
         """
         if request.agent is None:
             with self.using() as crib:
-                request = replace(request, tool=await naming.address_of(crib, caller, request.tool))
+                request = replace(request, tool=await tool_names.address_of(crib, caller, request.tool))
         else:
             caller.require_agent(request.agent)
         if request.model or request.dry_run or request.approved_by:

@@ -1,6 +1,6 @@
 """A workspace as front ends and programs use it: load, call, run, decide, resume."""
 
-from toolcrib.workspace.blocking import BlockingWorkspace
+from toolcrib.workspace.sync import BlockingWorkspace
 from toolcrib.workspace.workspace import Workspace
 
 __all__ = ["BlockingWorkspace", "Workspace"]

@@ -17,7 +17,7 @@ from toolcrib.engine.selection import FOR_A_PROMPT
 from toolcrib.engine.team import Agent
 from toolcrib.manifest import AgentEntry, ToolEntry
 from toolcrib.search import Entry, Index
-from toolcrib.workspace.advice import advise
+from toolcrib.workspace.lint import advise
 
 
 @dataclass(slots=True)

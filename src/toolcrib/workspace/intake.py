@@ -8,7 +8,7 @@ from toolcrib.core.errors import UsageError
 from toolcrib.core.events import new_id
 from toolcrib.core.request import Part, RunRequest
 from toolcrib.core.values import JsonObject, dump, map_text, parse
-from toolcrib.engine.blocking import blocked_in
+from toolcrib.engine.blocked_identifiers import blocked_in
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState

@@ -14,7 +14,7 @@ from toolcrib.journal.database import database_at
 from toolcrib.journal.keys import Key, KeyTable, Role
 from toolcrib.manifest.sections import Cluster
 from toolcrib.workspace import intake
-from toolcrib.workspace.node import require_extra
+from toolcrib.workspace.cluster import require_extra
 
 __all__ = ["VARIABLE", "Key", "Keyring", "Role", "digest"]
 

@@ -28,14 +28,14 @@ from toolcrib.core.values import JsonObject
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.documents import run_document
 from toolcrib.engine.engine import Engine
+from toolcrib.engine.history import transcript
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, pending_in
-from toolcrib.engine.transcript import transcript
 from toolcrib.journal import Journal
+from toolcrib.journal.key_value import KeyValueStore
 from toolcrib.journal.keys import KeyTable
-from toolcrib.journal.notes import Notes
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, load_manifest
 from toolcrib.manifest.references import split_address
@@ -44,8 +44,8 @@ from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
 from toolcrib.workspace import catalogue, file_migration, intake, retention, tracing
 from toolcrib.workspace.callables import ToolFunction, as_function
+from toolcrib.workspace.cluster import cluster_runner, out_of_reach, require_extra, share_tokens
 from toolcrib.workspace.logs import redact_logs
-from toolcrib.workspace.node import cluster_runner, out_of_reach, require_extra, share_tokens
 
 if TYPE_CHECKING:
     from toolcrib.runners.cluster.runner import ClusterRunner
@@ -330,7 +330,7 @@ class Workspace:
     # Stored runs
 
     @property
-    def notes(self) -> Notes:
+    def notes(self) -> KeyValueStore:
         """Small values that a front end needs to outlive its process."""
         return self._journal.notes
 

@@ -11,8 +11,8 @@ import pytest
 
 from tests.needs import ROOT, free_port
 from tests.servers.web import WebServer
-from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.errors import ManifestError, Unavailable
+from toolcrib.core.request import Principal, RunRequest
 
 SERVER = str(ROOT / "tests/servers/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}

@@ -5,8 +5,8 @@ from tests.needs import free_port
 from tests.servers.a2a_agent import a2a_agent
 from tests.servers.toolcrib import serving
 from tests.servers.web import Reply, WebServer
-from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.errors import ManifestError
+from toolcrib.core.request import Origin, RunRequest
 from toolcrib.testing import ScriptedModel, call
 
 both = pytest.mark.parametrize("protocol", ["toolcrib", "a2a"])
@@ -76,9 +76,22 @@ async def test_a_loop_is_stopped(site, far, protocol):
 async def test_it_asks_first_shows_what_it_would_send_and_keeps_to_eight_hops(site):
     with WebServer().on("POST /v1/runs", DONE) as web:
         async with forwarding(site, f"{web.url}/", more="description: Theirs").open() as crib:
-            held = (await crib.submit(RunRequest(tool="far", arguments={"request": "Go"}, origin=Origin(via=tuple("abcdefg"))))).calls[0]
+            held = (
+                await crib.submit(
+                    RunRequest(tool="far", arguments={"request": "Go"}, origin=Origin(via=tuple("abcdefg")))
+                )
+            ).calls[0]
             assert held.pending.preview == {"url": web.url, "agent": "clerk", "request": "Go"}
-            assert "8 times" in ((await crib.submit(RunRequest(tool="far", arguments={"request": "Go"}, origin=Origin(via=tuple("abcdefgh"))))).calls[0]).message
+            assert (
+                "8 times"
+                in (
+                    (
+                        await crib.submit(
+                            RunRequest(tool="far", arguments={"request": "Go"}, origin=Origin(via=tuple("abcdefgh")))
+                        )
+                    ).calls[0]
+                ).message
+            )
             assert (await crib.decide(held.pending.id, "approve")).status == "completed"
     (request,) = web.requests
     assert request.headers["Toolcrib-Via"].startswith("a, b, c, d, e, f, g, ")

@@ -10,7 +10,7 @@ import pytest
 
 from tests.servers.temporal import temporal
 from toolcrib import Workspace
-from toolcrib.server.working import work
+from toolcrib.server.worker import work
 from toolcrib.testing import ScriptedServer
 
 TOOLS = """

@@ -18,7 +18,7 @@ from toolcrib.journal import Journal
 from toolcrib.runners.cluster.worker import Worker
 from toolcrib.runners.cluster.workflow import Ticket
 from toolcrib.testing import ScriptedModel, ScriptedServer, call
-from toolcrib.workspace.node import move_journal
+from toolcrib.workspace.cluster import move_journal
 
 PHONE = "447700900123"
 

@@ -15,7 +15,7 @@ from toolcrib.core.errors import NotFound, ToolcribError
 from toolcrib.core.events import new_id
 from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import JsonObject
-from toolcrib.server.wire import KEEP_ALIVE, event_stream, frame
+from toolcrib.server.http import KEEP_ALIVE, event_stream, frame
 
 routes = Routes("admin", "user")
 _PREFIX = "chat_"

@@ -11,9 +11,8 @@ from yarl import URL
 
 from toolcrib.core.errors import OutcomeUnknown, ToolcribError, ToolError
 from toolcrib.core.results import Result
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import Json, JsonObject, whole_numbers
 from toolcrib.kinds.remote_agent.errand import Errand, StillOpen
-from toolcrib.kinds.remote_agent.numbers import whole_numbers
 
 _BUSY = (TaskState.TASK_STATE_UNSPECIFIED, TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, ParseError)

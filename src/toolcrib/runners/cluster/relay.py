@@ -13,13 +13,13 @@ from toolcrib.core.errors import Conflict, Unreachable
 from toolcrib.core.events import Event, Listener
 from toolcrib.core.values import Json
 from toolcrib.journal import Journal
-from toolcrib.journal.news import MAX_TEXT_CHARS, News
+from toolcrib.journal.pubsub import MAX_TEXT_CHARS, PubSub
 
 _POLL_SECONDS = 3
 TAKEN_OVER = "Another worker has taken the run over, and its model starts the reply again."
 
 
-def announcer(news: News, root_id: str) -> Listener:
+def announcer(news: PubSub, root_id: str) -> Listener:
     places: dict[str, list[int]] = {}
 
     def announce(event: Event) -> None:
@@ -50,7 +50,7 @@ class Follower:
         self._places: dict[str, list[int]] = {}
 
     @contextmanager
-    def hearing(self, news: News) -> Iterator["Follower"]:
+    def hearing(self, news: PubSub) -> Iterator["Follower"]:
         def hear(item: Json) -> None:
             self._heard.append(item)
             self._news.set()

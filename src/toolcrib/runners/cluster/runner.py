@@ -15,8 +15,8 @@ from toolcrib.engine import decisions
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
-from toolcrib.journal.news import News
 from toolcrib.journal.postgres import Postgres
+from toolcrib.journal.pubsub import PubSub
 from toolcrib.journal.store import in_progress
 from toolcrib.journal.tickets import position_of
 from toolcrib.manifest.sections import Cluster
@@ -36,7 +36,7 @@ class ClusterRunner:
         database = engine.journal.database
         assert isinstance(database, Postgres)
         self.engine = engine
-        self.news = News(database)
+        self.news = PubSub(database)
         self.notes = engine.journal.notes
         self.temporal = Temporal(settings, engine.manifest.path.parent, engine.journal)
         self._journal = engine.journal

@@ -4,10 +4,10 @@ import secrets
 from pathlib import Path
 
 from toolcrib.core.errors import ToolcribError
-from toolcrib.journal.notes import Notes
+from toolcrib.journal.key_value import KeyValueStore
 
 
-async def require_shared(folder: Path, notes: Notes) -> None:
+async def require_shared(folder: Path, notes: KeyValueStore) -> None:
     """The first node leaves a mark in the folder and its name in the journal. The others have to find it."""
     try:
         if (name := await notes.get("files", "mark")) is None:

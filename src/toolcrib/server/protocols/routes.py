@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolcrib.core.errors import NotFound, suggest
 from toolcrib.core.threads import in_thread
 from toolcrib.manifest import AgentConfig
-from toolcrib.server.wire import caller_of, read_json, reply, service_of
+from toolcrib.server.http import caller_of, read_json, reply, service_of
 
 _CARD = "/.well-known/agent-card.json"
 _loaded: dict[str, ModuleType] = {}

@@ -15,15 +15,15 @@ from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
 from toolcrib.core.request import Origin, Principal, RunRequest
 from toolcrib.core.values import JsonObject
 from toolcrib.manifest import AgentConfig
-from toolcrib.server import wire
+from toolcrib.server import http
 from toolcrib.server.errors import Invalid, RunFailed
+from toolcrib.server.http import caller_of, reply, service_of
 from toolcrib.server.jobs import Job
 from toolcrib.server.routes.chat_messages import OWN_TOOLS, prompt_and_history
 from toolcrib.server.routes.chat_retries import run_once
 from toolcrib.server.routes.chat_stream import LiveAnswer, answers_in_prose
 from toolcrib.server.routes.runs import EVENTS
 from toolcrib.server.routes.shapes import documented
-from toolcrib.server.wire import caller_of, reply, service_of
 
 router = APIRouter(prefix="/v1", tags=["Chat Completions"])
 _GOES_ON = "Run {} goes on once they have decided."
@@ -71,7 +71,7 @@ async def complete_chat(request: Request) -> Response:
     service, caller = service_of(request), caller_of(request)
     caller.require("admin", "user")
     try:
-        body = await wire.read_body(request, Chat)
+        body = await http.read_body(request, Chat)
     except Invalid as error:
         raise UsageError(str(error)) from None
     caller.require_agent(body.model)
@@ -84,16 +84,16 @@ async def complete_chat(request: Request) -> Response:
         agent=body.model,
         prompt=prompt,
         principal=Principal(claimed=body.client or {}),
-        origin=Origin("chat", wire.via_of(request)),
+        origin=Origin("chat", http.via_of(request)),
         session=session if session is not None else await _session_of_waiting_run(request, history),
         history=history if session is None else (),
         stream_text=bool(body.stream and agent and answers_in_prose(agent)),
     )
-    start = partial(service.start, caller, asked, wire.idempotency_key_of(request))
+    start = partial(service.start, caller, asked, http.idempotency_key_of(request))
     if body.stream:
         job = await start()
-        return wire.event_stream(_chunks(request, body, job, LiveAnswer(job.run_id, agent)))
-    wire.answering(request, run := await run_once(request, start))
+        return http.event_stream(_chunks(request, body, job, LiveAnswer(job.run_id, agent)))
+    http.answering(request, run := await run_once(request, start))
     head = _head("chat.completion", run.id, body)
     message = {"role": "assistant", "content": _answer(run), "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(run), "logprobs": None}
@@ -131,24 +131,24 @@ async def _chunks(request: Request, body: Chat, job: Job[Run], live: LiveAnswer)
     service, head = service_of(request), _head("chat.completion.chunk", job.run_id, body)
 
     def chunk(delta: JsonObject, finish_reason: str | None = None, **more: object) -> bytes:
-        return wire.frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}], **more})
+        return http.frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}], **more})
 
     yield chunk({"role": "assistant", "content": ""})
     try:
         async with aclosing(service.follow(caller_of(request), job.run_id, job=job, whole_text=True)) as events:
             async for item in events:
                 if item is None:
-                    yield wire.KEEP_ALIVE
+                    yield http.KEEP_ALIVE
                 elif piece := live.take(item[1]):
                     yield chunk({"content": piece})
-        wire.answering(request, run := await job.wait())
+        http.answering(request, run := await job.wait())
         if rest := live.rest(_answer(run)):
             yield chunk({"content": rest})
         yield chunk({}, _finish_reason(run), **_about(run))
         if (body.stream_options or {}).get("include_usage"):
-            yield wire.frame({**head, "choices": [], "usage": _usage(run)})
+            yield http.frame({**head, "choices": [], "usage": _usage(run)})
     except ToolcribError as error:
-        yield wire.frame(wire.described(error, service))
+        yield http.frame(http.described(error, service))
     yield b"data: [DONE]\n\n"
 
 

@@ -13,8 +13,8 @@ from starlette.requests import Request
 
 from toolcrib.core.documents import Run
 from toolcrib.core.errors import NotFound
+from toolcrib.server.http import caller_of, service_of
 from toolcrib.server.jobs import Job
-from toolcrib.server.wire import caller_of, service_of
 from toolcrib.workspace.keys import digest
 
 _KEPT_SECONDS = 60

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
+from toolcrib.server.http import caller_of, reply, service_of
 from toolcrib.server.routes.shapes import documented
-from toolcrib.server.wire import caller_of, reply, service_of
 
 router = APIRouter(tags=["Operation"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
 from toolcrib.core.errors import NotFound
-from toolcrib.server.wire import reply
+from toolcrib.server.http import reply
 
 router = APIRouter(include_in_schema=False)
 

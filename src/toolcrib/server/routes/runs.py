@@ -17,10 +17,10 @@ from toolcrib.core.documents import Run, RunStatus, RunSummary
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.values import JsonObject
-from toolcrib.server import wire
+from toolcrib.server import http
+from toolcrib.server.http import caller_of, reply, service_of
 from toolcrib.server.jobs import Job
 from toolcrib.server.routes.shapes import MAX_PAGE, Offset, PageSize, Strict, documented, page, page_at
-from toolcrib.server.wire import caller_of, reply, service_of
 from toolcrib.workspace.retention import Deleted
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
@@ -68,19 +68,19 @@ async def list_agents(request: Request, limit: PageSize = MAX_PAGE, offset: Offs
 async def start_run(request: Request) -> Response:
     """Give an agent a prompt. The answer comes when the run has ended or waits for a person."""
     caller_of(request).require("admin", "user")
-    body = await wire.read_body(request, NewRun)
+    body = await http.read_body(request, NewRun)
     after = _last_event_id(request) if body.stream else 0
     asked = RunRequest(
         agent=body.agent,
         prompt=(Part(body.prompt),),
         principal=Principal(claimed=body.client or {}),
-        origin=Origin("api", wire.via_of(request)),
+        origin=Origin("api", http.via_of(request)),
         session=body.session_id,
         model=body.model,
         dry_run=body.dry_run,
         stream_text=body.stream,
     )
-    job = await service_of(request).start(caller_of(request), asked, wire.idempotency_key_of(request))
+    job = await service_of(request).start(caller_of(request), asked, http.idempotency_key_of(request))
     return await deliver(request, job, body, after)
 
 
@@ -112,7 +112,7 @@ async def follow_run(request: Request, run_id: str) -> Response:
     """Server-sent events, until the run ends or waits. The last, `run`, holds the run's document."""
     after = _last_event_id(request)
     await service_of(request).top_run(caller_of(request), run_id)
-    return wire.event_stream(_frames(request, run_id, after))
+    return http.event_stream(_frames(request, run_id, after))
 
 
 @router.post("/runs/{run_id}/cancel", **documented(Run))
@@ -124,7 +124,7 @@ async def cancel_run(request: Request, run_id: str) -> Response:
 @router.post("/runs/{run_id}/resume", **documented(Run, Delivery, also=EVENTS))
 async def resume_run(request: Request, run_id: str) -> Response:
     """Go on with a run that was interrupted. Nothing that finished is done again."""
-    body = await wire.read_body(request, Delivery)
+    body = await http.read_body(request, Delivery)
     job = await service_of(request).resume(caller_of(request), run_id, stream_text=body.stream)
     return await deliver(request, job, body)
 
@@ -163,7 +163,7 @@ async def deliver(request: Request, job: Job[Run], how: Delivery, after: int = 0
     if not how.wait:
         return reply(_told(request, await service_of(request).get_run(caller_of(request), job.run_id)), 202, place)
     if how.stream:
-        return wire.event_stream(_frames(request, job.run_id, after, job), place)
+        return http.event_stream(_frames(request, job.run_id, after, job), place)
     return reply(_told(request, await job.wait()), 200, place)
 
 
@@ -172,14 +172,14 @@ async def _frames(request: Request, run_id: str, after: int, job: Job[Run] | Non
     try:
         async with aclosing(service.follow(caller, run_id, after, job)) as events:
             async for item in events:
-                yield wire.frame(item[1].to_dict(), item[1].type, item[0]) if item else wire.KEEP_ALIVE
-        yield wire.frame(_told(request, await service.get_run(caller, run_id)), "run")
+                yield http.frame(item[1].to_dict(), item[1].type, item[0]) if item else http.KEEP_ALIVE
+        yield http.frame(_told(request, await service.get_run(caller, run_id)), "run")
     except ToolcribError as error:
-        yield wire.frame(wire.described(error, service), "error")
+        yield http.frame(http.described(error, service), "error")
 
 
 def _told(request: Request, run: Run) -> JsonObject:
-    wire.answering(request, run)
+    http.answering(request, run)
     return run.to_dict()
 
 

@@ -11,7 +11,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.server.wire import reply
+from toolcrib.server.http import reply
 
 MAX_PAGE = 1000
 PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The header `Link` leads to the next page.")]

@@ -9,10 +9,10 @@ from toolcrib.core.documents import CallRecord, ToolInfo
 from toolcrib.core.request import Origin, Principal, RunRequest
 from toolcrib.core.values import JsonObject, parse
 from toolcrib.models.tags import OPEN, ToolRequest, read_requests
-from toolcrib.server import wire
+from toolcrib.server import http
 from toolcrib.server.errors import Invalid
+from toolcrib.server.http import caller_of, reply, service_of
 from toolcrib.server.routes.shapes import MAX_PAGE, Offset, PageSize, Strict, documented, page_at
-from toolcrib.server.wire import caller_of, reply, service_of
 
 router = APIRouter(prefix="/v1", tags=["Tools"])
 
@@ -51,7 +51,7 @@ async def list_tools(
 async def request_tool(request: Request) -> Response:
     """Call one tool, through the same checks as an agent's call. The call's `status` says how it went."""
     caller_of(request).require("admin", "user")
-    body = await wire.read_body(request, NewCall)
+    body = await http.read_body(request, NewCall)
     wanted = _from_fields(body) if body.text is None else _from_text(body)
     if len(address := f"{wanted.tool}.{wanted.action}" if wanted.action else wanted.tool) > _MAX_NAME:
         raise Invalid(f"A tool's name is at most {_MAX_NAME} characters.")
@@ -59,13 +59,13 @@ async def request_tool(request: Request) -> Response:
         tool=wanted.tool if wanted.tool.endswith(f".{wanted.action}") else address,
         arguments=wanted.parameters,
         principal=Principal(claimed=body.client or {}),
-        origin=Origin("api", wire.via_of(request)),
+        origin=Origin("api", http.via_of(request)),
         session=body.session_id,
         dry_run=body.dry_run,
     )
-    job = await service_of(request).start(caller_of(request), asked, wire.idempotency_key_of(request))
+    job = await service_of(request).start(caller_of(request), asked, http.idempotency_key_of(request))
     (record,) = (await job.wait()).calls
-    wire.answering(request, record)
+    http.answering(request, record)
     return reply(record.to_dict())
 
 

@@ -9,8 +9,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from toolcrib.core.documents import Run, RunStatus
-from toolcrib.core.values import Json, JsonObject, dump
-from toolcrib.kinds.remote_agent.numbers import whole_numbers
+from toolcrib.core.values import Json, JsonObject, dump, whole_numbers
 from toolcrib.manifest import AgentConfig
 
 STATES: dict[RunStatus, TaskState] = {

@@ -23,9 +23,9 @@ from toolcrib.core.documents import Run
 from toolcrib.core.errors import NotFound, ToolcribError, Unavailable, UsageError
 from toolcrib.core.request import MAX_HOPS, Origin, Part, RunRequest
 from toolcrib.server.errors import KeyReused, Stopping, TooMany
+from toolcrib.server.http import caller_of, service_of, via_of
 from toolcrib.server.jobs import Job
 from toolcrib.server.protocols.a2a.documents import STATES, prompt_of, remark, task_of
-from toolcrib.server.wire import caller_of, service_of, via_of
 
 _MOST_LISTED = 10_000
 _log = logging.getLogger("toolcrib")

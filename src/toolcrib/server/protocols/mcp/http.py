@@ -11,9 +11,9 @@ from starlette.types import Receive, Scope, Send
 from toolcrib.core.documents import Run
 from toolcrib.core.request import Origin, RunRequest
 from toolcrib.server.access import Caller
+from toolcrib.server.http import answering, caller_of, service_of, via_of
 from toolcrib.server.protocols.mcp.server import mcp_server
 from toolcrib.server.service import Service
-from toolcrib.server.wire import answering, caller_of, service_of, via_of
 from toolcrib.workspace import Workspace
 
 

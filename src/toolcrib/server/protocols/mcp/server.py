@@ -12,12 +12,12 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
+from toolcrib.core.arguments import argument_problems, compile_schema
 from toolcrib.core.documents import Run, RunStatus
 from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
 from toolcrib.core.request import Part, RunRequest
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.core.values import JsonObject, canonical
-from toolcrib.engine.arguments import argument_problems, compile_schema
 from toolcrib.server.protocols.mcp.wording import outcome, prompt, refusal
 from toolcrib.workspace import Workspace
 

@@ -16,10 +16,10 @@ from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.manifest.sections import WhatsAppWebhook
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Forbidden, KeyReused, TooMany, Unauthorized
+from toolcrib.server.http import read_json, reply
 from toolcrib.server.protocols.whatsapp import payload
 from toolcrib.server.protocols.whatsapp.replies import OWNER, Replies, client_of, session_of, settings
 from toolcrib.server.service import Service
-from toolcrib.server.wire import read_json, reply
 
 _PATH = "/webhooks/whatsapp"
 _REPORT_SECONDS = 4

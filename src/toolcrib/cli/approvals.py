@@ -17,9 +17,9 @@ Reason = Annotated[str, typer.Option(metavar="TEXT", help="What the agent is tol
 
 def pending(file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """List the calls that wait for a person, with what they would really send."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         items = now.wait(now.crib.pending())
         if as_json:
             now.terminal.document([item.to_dict() for item in items])
@@ -80,9 +80,9 @@ def audit(
 ) -> None:
     """List the writes and who decided about them, those of deleted chats too."""
     from toolcrib.cli import views
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         entries = now.wait(now.crib.audit(limit=limit, session=session))
         if as_json:
             now.terminal.document([entry.to_dict() for entry in entries])
@@ -95,8 +95,8 @@ def audit(
 def _decide(
     pending_id: str, decision: "Decision", file: Path | None, profile: str | None, as_json: bool, **details: Any
 ) -> None:
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import person
 
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         now.end(now.follow(now.crib.decide, pending_id, decision, by=person(), **details))

@@ -15,7 +15,7 @@ from toolcrib.server import housekeeping
 from toolcrib.server.limits import allow_many_files
 from toolcrib.server.reloading import Workspaces
 from toolcrib.workspace import Workspace, tracing
-from toolcrib.workspace.node import settings_of
+from toolcrib.workspace.cluster import settings_of
 
 if TYPE_CHECKING:
     from toolcrib.runners.cluster.runner import ClusterRunner

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.server.errors import TooLarge
+from toolcrib.server.http import ANSWERED, error_document, error_reply, reply
 from toolcrib.server.service import Service
-from toolcrib.server.wire import ANSWERED, error_document, error_reply, reply
 
 _BODY_SECONDS = 120
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
@@ -20,7 +20,7 @@ _log = logging.getLogger("toolcrib")
 _requests = logging.getLogger("toolcrib.requests")
 
 
-class Gate:
+class Middleware:
     """Closed by default: a path needs a key unless it is, or is under, one of `keyless`."""
 
     def __init__(

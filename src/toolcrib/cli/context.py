@@ -47,7 +47,7 @@ class _Log(RotatingFileHandler):
 
 
 @contextmanager
-def sitting(file: Path | None, profile: str | None, as_json: bool = False) -> Iterator["Sitting"]:
+def open_context(file: Path | None, profile: str | None, as_json: bool = False) -> Iterator["Context"]:
     path, profile = manifest_path(file), profile or defaults.profile
     crib = Workspace.open(path, profile=profile)
     log = _Log(crib.manifest.path.parent / ".toolcrib/toolcrib.log", "a", 5_000_000, 1, "utf-8", delay=True)
@@ -58,7 +58,7 @@ def sitting(file: Path | None, profile: str | None, as_json: bool = False) -> It
     options += ["--profile", profile] if profile else []
     # One loop for the whole command, entered for each piece of work, so that Ctrl-C works at a question too.
     with asyncio.Runner() as loop:
-        now = Sitting(crib, Terminal(as_json), loop, "".join(f" {shlex.quote(word)}" for word in options))
+        now = Context(crib, Terminal(as_json), loop, "".join(f" {shlex.quote(word)}" for word in options))
         try:
             loop.run(crib.__aenter__())
             yield now
@@ -76,7 +76,7 @@ def exit_code(run: Run) -> int:
     return {"completed": 0, "waiting": 3}.get(run.status, 1)
 
 
-class Sitting:
+class Context:
     def __init__(self, crib: Workspace, terminal: Terminal, loop: asyncio.Runner, options: str) -> None:
         self.crib = crib
         self.terminal = terminal

@@ -23,7 +23,7 @@ _MAX_UNSENT = 20_000
 Reader = Callable[[Json], None]
 
 
-class News:
+class PubSub:
     def __init__(self, database: Postgres) -> None:
         self._database = database
         self._unsent: list[str] = []

@@ -63,7 +63,7 @@ async def out_of_reach(node: "ClusterRunner") -> list[str]:
 async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
     """Copy the workspace's SQLite journal and refresh tokens to its cluster. Returns the file, and rows by table."""
     settings = settings_of(manifest, "Moving the journal")
-    from toolcrib.journal.moving import move
+    from toolcrib.journal.copy_to_postgres import move
     from toolcrib.kinds.token_store import TOPIC, tokens_in
 
     source = manifest.path.parent / ".toolcrib" / "journal.db"

@@ -9,7 +9,7 @@ from toolcrib.journal.database import Database
 _INSERT = "INSERT INTO notes VALUES (?, ?, ?, ?) ON CONFLICT (topic, name) DO"
 
 
-class Notes:
+class KeyValueStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

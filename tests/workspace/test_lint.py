@@ -8,7 +8,7 @@ import pytest
 from tests.needs import ROOT
 from tests.presets.accounts import SETTINGS, TOKEN
 from toolcrib.starter.shop import build_shop
-from toolcrib.workspace.advice import MOST
+from toolcrib.workspace.lint import MOST
 
 
 async def warnings(site, tools, *agents):

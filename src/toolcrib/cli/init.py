@@ -27,7 +27,7 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --web. 0 takes any free port.")] = 0,
 ) -> None:
     """Build a small shop database, and have the embedded model answer a question about it."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.starter import write_starter
 
     path = file or defaults.file or Path("toolcrib-demo/toolcrib.yaml")
@@ -42,7 +42,7 @@ def demo(
         path = write_starter(path)
     if not model and (missing := _runtime_missing(path)):
         raise Unavailable(f"{missing}\nOr name another model, as in: toolcrib demo --model ollama:qwen3")
-    with sitting(path, None, as_json) as now:
+    with open_context(path, None, as_json) as now:
         now.terminal.note(f"A shop with customers, products and orders is set up in {path}.")
         now.terminal.note(f"\n> {question}", "bold")
         run = now.follow(now.crib.run, "query_expert", question, model=model)
@@ -59,8 +59,8 @@ def _open_console(path: Path, port: int) -> None:
     from toolcrib.cli.terminal import Terminal
     from toolcrib.server.access import Caller
     from toolcrib.server.logs import log_as_json
+    from toolcrib.server.main import serve_until_stopped
     from toolcrib.server.service import Service
-    from toolcrib.server.serving import serve_until_stopped
     from toolcrib.starter import write_starter
 
     terminal = Terminal()
@@ -125,11 +125,11 @@ def init(file: File = None) -> None:
 
 def check(file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """Load every tool, agent and model, and report what is wrong or unavailable. No tool is called."""
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import Terminal
 
     try:
-        with sitting(file, profile, as_json) as now:
+        with open_context(file, profile, as_json) as now:
             report = now.wait(now.crib.check())
             secrets = now.crib.manifest.secrets.names
             for warning in report.warnings:

@@ -9,7 +9,7 @@ from toolcrib.cli.options import AsJson, File, Profile
 from toolcrib.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from toolcrib.cli.sitting import Sitting
+    from toolcrib.cli.context import Context
     from toolcrib.cli.terminal import Terminal
     from toolcrib.core.events import Event
     from toolcrib.evals import Outcome, Trial
@@ -39,13 +39,13 @@ def evaluate(
 ) -> None:
     """Check that agents make the expected calls and answers. Writes are only previewed."""
     from toolcrib import evals
-    from toolcrib.cli.sitting import sitting
+    from toolcrib.cli.context import open_context
     from toolcrib.engine.model_pool import ModelPool
 
     files, models = files or [], list(dict.fromkeys(models or []))
     if save is not None and (len(files) > 1 or models or junit):
         raise UsageError("--save adds one case to one file and runs nothing, so it takes no --model or --junit.")
-    with sitting(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as now:
         if save is not None:
             _save(now, save, files[0] if files else None, name)
             return
@@ -67,7 +67,7 @@ def evaluate(
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _save(now: "Sitting", run_id: str, path: Path | None, name: str) -> None:
+def _save(now: "Context", run_id: str, path: Path | None, name: str) -> None:
     from toolcrib.evals import save_case
     from toolcrib.evals.cases import default_file
 
@@ -91,7 +91,7 @@ def _write(path: Path, content: bytes) -> None:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _follow(now: "Sitting", trials: "list[Trial]", models: list[str]) -> "list[Outcome]":
+def _follow(now: "Context", trials: "list[Trial]", models: list[str]) -> "list[Outcome]":
     from toolcrib.cli.views import one_line
     from toolcrib.evals import evaluate
 

@@ -49,8 +49,8 @@ def serve(
     """Serve the workspace over HTTP, and reload it when the manifest or .env changes."""
     from toolcrib.cli.terminal import Terminal
     from toolcrib.server.logs import log_as_json
+    from toolcrib.server.main import serve_until_stopped
     from toolcrib.server.service import Service
-    from toolcrib.server.serving import serve_until_stopped
 
     terminal = Terminal()
     log_as_json(requests=request_log)
