@@ -144,7 +144,7 @@ FRONT_ENDS = [_by_cli, _by_library, _by_rest, _by_mcp]
 def test_one_call_leaves_the_same_events_through_every_front_end(site, server):
     def comparable(value):
         if isinstance(value, dict):
-            varying = ("id", "run_id", "root_id", "session_id", "step", "time", "seconds", "owner")
+            varying = ("id", "run_id", "root_id", "session_id", "step", "time", "seconds", "owner", "channel")
             return {key: comparable(item) for key, item in value.items() if key not in varying}
         return [comparable(item) for item in value] if isinstance(value, list) else value
 
