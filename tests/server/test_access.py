@@ -61,7 +61,7 @@ def test_the_docs_page_loads_only_from_the_server(shop):
     with serving(shop) as server:
         page = server.anonymous.get("/docs")
         assets = re.findall(r'(?:src|href)="(?!data:)([^"]+)"', page.text)
-        assert len(assets) == 3
+        assert len(assets) == 2
         assert all(asset.startswith("docs/") and server.anonymous.get(asset).status_code == 200 for asset in assets)
         assert "default-src 'self'" in page.headers["Content-Security-Policy"]
 

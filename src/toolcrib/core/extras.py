@@ -2,6 +2,15 @@
 
 import re
 import sys
+from importlib.util import find_spec
+
+from toolcrib.core.errors import Unavailable
+
+
+def require_extra(extra: str, what: str, *modules: str) -> None:
+    """Raise Unavailable unless the extra's `modules` are installed. None of them is imported."""
+    if not all(map(find_spec, modules)):
+        raise Unavailable(f'{what} needs the extra "{extra}": {install_command(extra)}')
 
 
 def install_command(extra: str) -> str:

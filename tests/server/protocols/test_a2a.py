@@ -1,4 +1,6 @@
 import asyncio
+import re
+import sys
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
@@ -160,3 +162,20 @@ async def test_bad_messages_are_refused_before_anything_runs(site):
                 with pytest.raises(errors.InvalidParamsError):
                     await task_for(client, "Hi", **fields)
         assert server.wait(server.service.workspace.runs()) == []
+
+
+def test_without_the_extra_both_sides_name_the_command_that_installs_it(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "a2a", None)
+    site.write("""
+        tools: [{name: far, kind: remote_agent, protocol: a2a, url: "http://127.0.0.1:9"}]
+        agents: [{name: clerk}]
+    """)
+    with serving(site.manifest, ScriptedModel("Hi.")) as server:
+        for reply in (
+            server.user.get("/a2a/clerk/.well-known/agent-card.json"),
+            server.user.post("/a2a/clerk", json={}),
+            server.admin.post("/v1/tool-requests", json={"tool": "far", "parameters": {"request": "Hi"}}),
+        ):
+            assert reply.status_code == 424
+            assert re.search(r'needs the extra "a2a": .*pip install .*a2a', reply.json()["error"]["message"])
+        assert ask(server.user).json()["text"] == "Hi."

@@ -7,6 +7,7 @@ from importlib import import_module
 from urllib.parse import quote
 
 from toolcrib.core.errors import ToolError
+from toolcrib.core.extras import require_extra
 from toolcrib.core.request import MAX_HOPS
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
@@ -82,6 +83,7 @@ def _digest(value: Json) -> str:
 async def build(config: RemoteAgentConfig, setup: Setup) -> list[Tool]:
     a2a = config.protocol == "a2a"
     if a2a:
+        require_extra("a2a", "The protocol a2a", "a2a")
         # The SDK takes about a second to import, which other runs should not have to wait for.
         await in_thread(lambda: import_module("toolcrib.kinds.remote_agent.over_a2a"))
     remote = _Remote(config)

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolcrib.core.errors import NotFound, suggest
+from toolcrib.core.extras import require_extra
 from toolcrib.core.threads import in_thread
 from toolcrib.manifest import AgentConfig
 from toolcrib.server.http import caller_of, read_json, reply, service_of
@@ -70,4 +71,5 @@ def _agent(request: Request, name: str) -> AgentConfig:
     agents = {entry.config.name: entry.config for entry in service_of(request).agents(caller)}
     if name not in agents:
         raise NotFound(f'There is no agent "{name}"{suggest(name, agents)}')
+    require_extra("a2a", "Serving agents over A2A", "a2a")
     return agents[name]

@@ -1,6 +1,5 @@
 """The OpenAPI document, and a page that shows it. The page holds nothing of the workspace, and asks for a key."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -12,7 +11,7 @@ from toolcrib.server.http import reply
 router = APIRouter(include_in_schema=False)
 
 _PAGE = Path(__file__).with_name("page")
-_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 
 
 @router.get("/openapi.json")
@@ -29,8 +28,6 @@ async def page() -> Response:
 
 @router.get("/docs/{name}")
 async def asset(name: str) -> Response:
-    if name == "page.js":
-        return FileResponse(_PAGE / name)
-    if name in ("swagger-ui-bundle.js", "swagger-ui.css") and (package := find_spec("fastapi_offline")):
-        return FileResponse(Path(package.origin or "").with_name("static") / name)
-    raise NotFound("There is no such file.")
+    if name not in ("page.js", "page.css"):
+        raise NotFound("There is no such file.")
+    return FileResponse(_PAGE / name)
