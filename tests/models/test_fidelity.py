@@ -12,8 +12,8 @@ from tests.kinds.sql.conftest import mysql_server, postgres_server, shop  # noqa
 from tests.models import hosted
 from tests.models.test_embedded import Runtime, listed
 from toolcrib.core.messages import Call
+from toolcrib.core.tags import write_request
 from toolcrib.models.modes import MODES
-from toolcrib.models.tags import write_request
 from toolcrib.models.wire import WiredModel
 from toolcrib.testing import ScriptedModel, call
 

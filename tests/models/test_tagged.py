@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from tests.models.exchanges import answered, ask
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.model import Reply
+from toolcrib.core.tags import OPEN, ToolRequest, read_requests, write_request
 from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.tags import OPEN, ToolRequest, read_requests, write_request
 from toolcrib.testing import call
 
 TAG = '<tool-request>{"tool": "shop", "action": "stock", "parameters": {"sku": "K2"}}</tool-request>'

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -35,6 +36,22 @@ def parse(text: str) -> Json:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
     if too_deep(value):
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    return value
+
+
+def _each_once(pairs: list[tuple[str, Json]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'"{key[:80]}" is given twice')
+
+
+_check_keys = json.JSONDecoder(object_pairs_hook=_each_once).decode
+
+
+def parse_calls(text: str) -> Json:
+    """As `parse`, but a key that stands twice is an error too: only one of its values could be passed on."""
+    value = parse(text)
+    _check_keys(text)
     return value
 
 

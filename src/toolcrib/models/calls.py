@@ -1,32 +1,14 @@
 """Reading a call strictly. What is cut off or broken is never repaired: it becomes a call that cannot run."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
 
 from toolcrib.core.messages import Call
-from toolcrib.core.values import Json, parse
+from toolcrib.core.values import Json, parse_calls
 
 CUT_OFF = "The reply was cut off before its end, so this call did not run. Make it again, shorter if you can."
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]")
-
-
-def _each_once(pairs: list[tuple[str, Json]]) -> None:
-    if len(dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f'"{key[:80]}" is given twice')
-
-
-_check_keys = json.JSONDecoder(object_pairs_hook=_each_once).decode
-
-
-def parse_calls(text: str) -> Json:
-    """As `parse`, but a key that stands twice is an error too: only one of its values could be passed on."""
-    value = parse(text)
-    _check_keys(text)
-    return value
 
 
 def read_call(call_id: str, name: str, arguments: Json) -> Call:

@@ -12,8 +12,8 @@ from functools import cache, partial
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.core.values import Json, JsonObject
-from toolcrib.models.calls import cut_off, parse_calls, read_call
+from toolcrib.core.values import Json, JsonObject, parse_calls
+from toolcrib.models.calls import cut_off, read_call
 from toolcrib.models.modes import embedded, tagged
 from toolcrib.models.modes.call_lists import calls_schema, described, list_of, object_of, responses, spaced
 from toolcrib.models.modes.coaching import (

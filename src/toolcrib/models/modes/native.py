@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from toolcrib.core.messages import Call, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.core.values import Json
-from toolcrib.models.calls import cut_off, parse_calls, read_call
+from toolcrib.core.values import Json, parse_calls
+from toolcrib.models.calls import cut_off, read_call
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.wire import Wire
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
+from toolcrib.core.tags import OPEN, read_requests, write_request
 from toolcrib.core.values import dump
 from toolcrib.models.calls import cut_off
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.modes.transcript import Style, inert, prompt, retell
-from toolcrib.models.tags import OPEN, read_requests, write_request
 from toolcrib.models.wire import Wire
 
 

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from toolcrib.core.documents import CallRecord, ToolInfo
 from toolcrib.core.request import Origin, Principal, RunRequest
+from toolcrib.core.tags import OPEN, ToolRequest, read_requests
 from toolcrib.core.values import JsonObject, parse
-from toolcrib.models.tags import OPEN, ToolRequest, read_requests
 from toolcrib.server import http
 from toolcrib.server.errors import Invalid
 from toolcrib.server.http import caller_of, reply, service_of

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from toolcrib.core.values import JsonObject, dump
-from toolcrib.models.calls import parse_calls
+from toolcrib.core.values import JsonObject, dump, parse_calls
 
 OPEN, CLOSE = "<tool-request>", "</tool-request>"
 
