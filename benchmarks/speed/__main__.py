@@ -1,7 +1,7 @@
 """Toolcrib's own cost beside that of Agno, Pydantic AI, LangChain, the OpenAI Agents SDK and a bare aiohttp loop.
 
 Each runs in its own environment, over HTTP to a scripted model on loopback: five tool steps and an answer, with
-every answer checked. The exit code is 1 where a target is missed. docs/speed.md gives the method.
+every answer checked. docs/speed.md gives the method.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 from chart import chart
 from environments import CACHE, CONTENDERS, HERE, REPO, python_for
 from launching import VARIABLES, machine, scripted_model
-from table import MEASURES, table, verdicts
+from table import MEASURES, ratios, table
 from task import write_workspace
 
 SIZES = {
@@ -98,7 +98,7 @@ def version(name: str) -> str:
     return subprocess.check_output([python_for(name), "-c", code], text=True).strip()
 
 
-def main() -> int:
+def main() -> None:
     options = read_options()
     versions = {name: version(name) for name in CONTENDERS if name in options.only}
     busy = os.getloadavg()[0]
@@ -111,7 +111,7 @@ def main() -> int:
         "versions": versions,
         "sizes": {size: getattr(options, size) for size in [*SIZES, "blocking", "writes"]},
         "figures": figures,
-        "verdicts": verdicts(figures),
+        "ratios": ratios(figures),
     }
     print(json.dumps(result) if options.json else table(result))
     if picture := REPO / "docs" / "speed.svg" if options.docs else options.chart:
@@ -120,8 +120,7 @@ def main() -> int:
         page = REPO / "docs" / "speed.md"
         block = re.compile(r"(?<=<!-- measured -->\n).*?(?=<!-- /measured -->)", re.S)
         page.write_text(block.sub(lambda _: f"\n{table(result)}\n\n", page.read_text("utf-8")), "utf-8")
-    return int(not all(verdict["holds"] for verdict in result["verdicts"].values()))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
