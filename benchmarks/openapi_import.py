@@ -1,4 +1,4 @@
-"""How many operations of real OpenAPI documents import, and how long that takes. No request is sent.
+"""How many operations of real OpenAPI documents import, and the CPU time that takes. No request is sent.
 
 python benchmarks/openapi_import.py --data FOLDER_OF_DOCUMENTS
 """
@@ -26,14 +26,14 @@ SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": ["sample.txt"], 
 async def measure(spec, folder):
     (folder / "files").mkdir()
     (folder / "files" / "sample.txt").write_text("sample")
-    manifest, started = folder / "toolcrib.yaml", time.perf_counter()
+    manifest, started = folder / "toolcrib.yaml", time.process_time()
     added = add_draft(manifest, draft_from_openapi(spec, folder, base_url="https://api.example.com"))
-    first = time.perf_counter() - started
+    first = time.process_time() - started
     save_variables(folder, dict.fromkeys(added.missing_variables, "not-a-real-key"))
     async with Workspace.open(manifest) as crib:
-        setup, started = Setup(manifest, crib.manifest.variables), time.perf_counter()
+        setup, started = Setup(manifest, crib.manifest.variables), time.process_time()
         tools = await build(crib.manifest.tools[added.name].config, setup)
-        later = time.perf_counter() - started
+        later = time.process_time() - started
         good = sum([await works(tool) for tool in tools])
     sizes = [len(dump(tool.parameters)) for tool in tools]
     return len(tools) + len(added.unsupported), good, statistics.median(sizes), max(sizes), first, later

@@ -108,7 +108,7 @@ async def test_a_description_given_as_a_dict(site, text):
     assert (long.status, short.status) == ("error", "ok")
 
 
-@example("http-0")
+@example("extending-1")
 async def test_a_request_from_another_kind(site, text):
     source = f"async def look_up(config, setup, context):\n{textwrap.indent(text, '    ')}    return result"
     setup = Setup(site.manifest)
