@@ -100,8 +100,8 @@ class _RememberingRuntime(_Remembering):
         self._meter.written.append((request, reply))
         return reply
 
-    async def leaning(self, request: Request) -> float:
+    async def call_probability(self, request: Request) -> float:
         async def make() -> Reply:
-            return Reply(str(await self._wire.leaning(request)))
+            return Reply(str(await self._wire.call_probability(request)))
 
-        return float((await self._recall(request, "leaning", make)).text)
+        return float((await self._recall(request, "call_probability", make)).text)

@@ -75,9 +75,9 @@ def plain_bm25(entries: list[Entry], queries: list[str]) -> list[list[str]]:
 
 def meaning_alone(cache: Path, entries: list[Entry], queries: list[str]) -> list[list[str]]:
     """The embedding model's ranking, with no score by words fused into it."""
-    meanings = Index(entries, cache=cache, embeddings=True).meanings
-    assert meanings is not None
-    return [[entries[at].name for at in meanings.best(query, [], FOR_A_PROMPT)] for query in queries]
+    embeddings = Index(entries, cache=cache, embeddings=True).embeddings
+    assert embeddings is not None
+    return [[entries[at].name for at in embeddings.best(query, [], FOR_A_PROMPT)] for query in queries]
 
 
 def timings(cache: Path, entries: list[Entry], queries: list[str]) -> dict[str, float]:

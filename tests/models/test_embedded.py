@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.models.test_coaching import ASKED, COACHING, TOOLS, after
+from tests.models.test_retries import ASKED, HINTS, TOOLS, after
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.models.modes.constrained import complete
@@ -40,12 +40,12 @@ def listed(*calls):
 class Runtime:
     """Writes its next calls wherever calls are allowed, and otherwise its words."""
 
-    def __init__(self, *calls, words="I cannot.", leaning=0.99, stop="done"):
-        self.calls, self.words, self.lean, self.stop = list(calls), words, leaning, stop
+    def __init__(self, *calls, words="I cannot.", probability=0.99, stop="done"):
+        self.calls, self.words, self.probability, self.stop = list(calls), words, probability, stop
         self.asked = []
 
-    async def leaning(self, request):
-        return self.lean
+    async def call_probability(self, request):
+        return self.probability
 
     async def write(self, request, calls, *, words):
         self.asked.append((request, json.dumps(calls), words))
@@ -113,22 +113,26 @@ async def test_a_list_of_calls_is_taken_whole_or_not_at_all():
     assert (reply.calls, reply.text) == ((), f"{ASKING}\n- order: Its number.")
 
 
-@pytest.mark.parametrize(("leaning", "calls", "text"), [(0.99, 1, ""), (0.87, 0, "[Toolcrib]"), (0.6, 0, "I cannot")])
-async def test_other_words_for_a_value_need_a_model_that_is_sure(leaning, calls, text):
-    reply = await ask(Runtime(call("weather", city="New York"), leaning=leaning), "Is it raining in NYC?", WEATHER)
+@pytest.mark.parametrize(
+    ("probability", "calls", "text"), [(0.99, 1, ""), (0.87, 0, "[Toolcrib]"), (0.6, 0, "I cannot")]
+)
+async def test_other_words_for_a_value_need_a_model_that_is_sure(probability, calls, text):
+    reply = await ask(
+        Runtime(call("weather", city="New York"), probability=probability), "Is it raining in NYC?", WEATHER
+    )
     assert len(reply.calls) == calls and reply.text.startswith(text)
 
 
 async def test_a_hesitant_model_is_not_offered_a_call_unless_the_tool_needs_nothing_from_the_user():
-    reply = await ask(runtime := Runtime(call("weather", city="Paris"), leaning=0.6), "Who built Paris?", WEATHER)
+    reply = await ask(runtime := Runtime(call("weather", city="Paris"), probability=0.6), "Who built Paris?", WEATHER)
     assert (reply.text, [calls for _, calls, _ in runtime.asked]) == ("I cannot.", ["null"])
-    assert (await ask(Runtime(call("bash", command="ls"), leaning=0.6), "What files are there?", SHELL)).calls
+    assert (await ask(Runtime(call("bash", command="ls"), probability=0.6), "What files are there?", SHELL)).calls
 
 
 async def test_a_figure_in_the_request_vouches_only_for_a_call_that_uses_it():
     refund, weather = call("refund", order="7", cents=500), call("weather", city="Paris")
-    assert (await ask(Runtime(refund, leaning=0.6), "5 euros back on order 7", REFUND)).calls == (refund,)
-    assert (await ask(Runtime(weather, leaning=0.6), "Who ruled Paris in 1800?", WEATHER)).text == "I cannot."
+    assert (await ask(Runtime(refund, probability=0.6), "5 euros back on order 7", REFUND)).calls == (refund,)
+    assert (await ask(Runtime(weather, probability=0.6), "Who ruled Paris in 1800?", WEATHER)).text == "I cannot."
 
 
 @pytest.mark.parametrize("text", [listed(call("weather", city="Oslo"))[:-4], "<tool_call>[{"])
@@ -141,9 +145,9 @@ async def test_a_query_is_called_as_it_was_written_after_a_clue():
     async def clue(request):
         return "a.b = 'c'"
 
-    coaching = COACHING | {"db_query": replace(COACHING["db_query"], clue=clue)}
+    hints = HINTS | {"db_query": replace(HINTS["db_query"], clue=clue)}
     wanted = call("db_query", sql="select 2")
-    reply = await complete(runtime := Runtime(wanted), Request(ASKED, TOOLS, coaching=coaching))
+    reply = await complete(runtime := Runtime(wanted), Request(ASKED, TOOLS, hints=hints))
     [(request, _, _)] = runtime.asked
     assert reply.calls == (wanted,)
     assert [message.text for message in request.messages[1::2]] == ["One, please", "Who buys most?\nHint: a.b = 'c'"]
@@ -203,10 +207,10 @@ async def test_a_long_result_is_given_as_it_is_and_not_retyped():
     assert not runtime.asked
 
 
-@pytest.mark.parametrize(("leaning", "goes_on"), [(0.9, True), (0.4, False)])
-async def test_it_goes_on_to_another_tool_where_it_leans_that_way(leaning, goes_on):
+@pytest.mark.parametrize(("probability", "goes_on"), [(0.9, True), (0.4, False)])
+async def test_it_goes_on_to_another_tool_where_it_leans_that_way(probability, goes_on):
     request = replace(table(["Oslo", 1]), tools=[*TOOLS, WEATHER])
-    reply = await complete(Runtime(call("weather", city="Oslo"), words="It is Oslo.", leaning=leaning), request)
+    reply = await complete(Runtime(call("weather", city="Oslo"), words="It is Oslo.", probability=probability), request)
     assert (bool(reply.calls), reply.text) == (goes_on, "" if goes_on else "It is Oslo.")
 
 
@@ -287,7 +291,7 @@ async def test_the_request_still_counts_after_a_question_for_an_argument():
 async def test_other_words_for_a_value_are_not_asked_about_a_third_time():
     earlier, made = [], []
     for _ in range(3):
-        reply = await ask(Runtime(call("weather", city="Big Apple"), leaning=0.87), "NYC", WEATHER, earlier=earlier)
+        reply = await ask(Runtime(call("weather", city="Big Apple"), probability=0.87), "NYC", WEATHER, earlier=earlier)
         earlier += [Message("user", "NYC"), Message("assistant", reply.text)]
         made.append(len(reply.calls))
     assert made == [0, 0, 1]
@@ -303,14 +307,14 @@ async def test_every_result_of_the_step_follows_a_wrong_answer():
     calls = (call("weather", city="Oslo"), call("weather", city="Rome"))
     results = [Message("tool", json.dumps({"status": "ok", "data": text})) for text in ("Snow", "Sun")]
     request = Request([*ASKED, Message("assistant", calls=calls), *results], [WEATHER])
-    reply = await complete(Runtime(words="It is 99 degrees.", leaning=0), request)
+    reply = await complete(Runtime(words="It is 99 degrees.", probability=0), request)
     assert reply.text == f"It is 99 degrees.\n\n{RESULT}Snow\n\nSun"
 
 
 @pytest.mark.parametrize("text", ["[1]", '{"status":"ok","data":{"rows":[', '{"status":"ok","data":{"rows":[],"n":1}}'])
 async def test_a_result_of_another_shape_is_answered_in_words(text):
     request = Request([*table().messages[:-1], Message("tool", text)], [WEATHER])
-    assert (await complete(Runtime(words="Done.", leaning=0), request)).text == "Done."
+    assert (await complete(Runtime(words="Done.", probability=0), request)).text == "Done."
 
 
 async def test_an_error_with_no_words_still_gets_a_fresh_start():

@@ -62,7 +62,7 @@ async def test_a_call_follows_its_tag_however_the_vocabulary_spells_that(tag):
     process = process_for(str(gguf_file()))
     end = await process.generate(job | {"calls": {"const": [{"name": "ping"}]}}, Request([]), 120)
     assert json.loads(end["reply"].removeprefix(tag)) == [{"name": "ping"}] and not end["cut"]
-    assert 0 <= (await process.generate(job | {"peek": True}, Request([]), 120))["leaning"] < 0.5
+    assert 0 <= (await process.generate(job | {"peek": True}, Request([]), 120))["call_probability"] < 0.5
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tests.models.exchanges import ask, delta, events, request
 from tests.needs import free_port
 from toolcrib.core.errors import ContextOverflow, ModelError
 from toolcrib.core.model import Reply
-from toolcrib.models.transport import MAX_REPLY_BYTES
+from toolcrib.models.protocols.transport import MAX_REPLY_BYTES
 from toolcrib.testing import HttpReply, ScriptedServer
 
 SOON = {"retry-after-ms": "1"}

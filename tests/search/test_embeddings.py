@@ -54,7 +54,7 @@ def test_the_english_model_does_not_displace_matches_in_other_languages(catalogu
 
 
 def test_english_is_told_by_its_stop_words_however_rare_the_others():
-    from toolcrib.search.encoder import load
+    from toolcrib.search.embeddings import load
 
     assert load("").understands("How do I declutter my inbox?")
     assert not load("").understands("Qual a data do ticket no portal?")
@@ -109,7 +109,7 @@ def test_the_variable_turns_the_model_off(monkeypatch):
 def test_the_variable_names_a_folder(monkeypatch):
     from huggingface_hub import try_to_load_from_cache
 
-    from toolcrib.search.encoder import DEFAULT_MODEL
+    from toolcrib.search.embeddings import DEFAULT_MODEL
 
     monkeypatch.setenv("TOOLCRIB_EMBEDDINGS", str(Path(try_to_load_from_cache(DEFAULT_MODEL, "tokenizer.json")).parent))
     assert Index(TOOLS).search(RAIN, 1) == [WEATHER]

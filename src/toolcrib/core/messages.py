@@ -42,7 +42,7 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Coaching:
+class ToolHints:
     """What helps a small model with one tool. Others ignore it."""
 
     spare: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
 from toolcrib.core.values import JsonObject
 
 
@@ -22,7 +22,7 @@ class Request:
     answer_schema: JsonObject | None = None
     """The JSON Schema that the text of a final answer has to fit. The engine describes it and checks it; a model
     that can hold its decoding to it does so."""
-    coaching: Mapping[str, Coaching] = field(default_factory=dict)
+    hints: Mapping[str, ToolHints] = field(default_factory=dict)
     """By the tool's name."""
     on_loading: Callable[[bool], None] | None = None
     """Told when the model starts and stops downloading or loading, which does not count against a run's time."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 from toolcrib.core.folders import folder_of
-from toolcrib.core.messages import Coaching
+from toolcrib.core.messages import ToolHints
 from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
 from toolcrib.core.secrets import Secrets
@@ -83,7 +83,7 @@ class Tool:
     """A digest of the code that runs, where the manifest does not hold it. An approval is bound to it."""
     briefing: Callable[[str], Awaitable[str]] | None = None
     """Text for the system prompt, such as a database's schema, given the question. Actions may share one."""
-    coaching: Callable[[], Awaitable[Coaching]] | None = None
+    hints: Callable[[], Awaitable[ToolHints]] | None = None
     rule_values: Callable[[JsonObject], JsonObject] | None = None
     """What approval rules see in place of the arguments, such as every recipient under `to`."""
     always_ask: str = ""

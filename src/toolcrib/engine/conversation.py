@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
 from toolcrib.core.events import new_id
-from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.answers import checked_answer, second_thoughts
@@ -36,7 +36,7 @@ class Conversation:
     block: frozenset[str]
     _system: Message | None = None
     _opening: list[str] = field(default_factory=list)
-    _coaching: dict[str, Coaching] = field(default_factory=dict)
+    _hints: dict[str, ToolHints] = field(default_factory=dict)
     _held: str = ""
     """The end of the streamed text, while it could be the start of a secret."""
     _failed: set[Candidate] = field(default_factory=set)
@@ -107,7 +107,7 @@ class Conversation:
         if self.agent.selector:
             self._opening = await self.agent.selector.opening(self.run, self.earlier)
         self._system = await system_prompt(self.agent, self.run.prompt.text, self.drive.manifest, self._notify)
-        self._coaching = {name: await coach() for name, coach in self.agent.coaches}
+        self._hints = {name: await source() for name, source in self.agent.hint_sources}
         return self._system
 
     async def _complete(
@@ -136,7 +136,7 @@ class Conversation:
                 self._on_text if self.drive.streaming else None,
                 self._notify,
                 agent.config.output_schema,
-                self._coaching,
+                self._hints,
                 on_loading,
             )
             try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, suggest
-from toolcrib.core.messages import Coaching, ToolSpec
+from toolcrib.core.messages import ToolHints, ToolSpec
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.history import tokens
 from toolcrib.engine.registry import Action, Disabled, Registry
@@ -34,9 +34,9 @@ class Agent:
     answer_validator: "Validator | None"
 
     @cached_property
-    def coaches(self) -> list[tuple[str, Callable[[], Awaitable[Coaching]]]]:
+    def hint_sources(self) -> list[tuple[str, Callable[[], Awaitable[ToolHints]]]]:
         named = ((name, self.members[address]) for name, address in self.addresses.items())
-        return [(name, one.tool.coaching) for name, one in named if isinstance(one, Action) and one.tool.coaching]
+        return [(name, one.tool.hints) for name, one in named if isinstance(one, Action) and one.tool.hints]
 
     @cached_property
     def spec_tokens(self) -> int:

@@ -77,9 +77,9 @@ def make_model(config: ModelConfig, *, root: Path, variables: Mapping[str, str],
 
 
 def _remote_wire(provider: Provider) -> Callable[[str, ModelConfig, Provider, str, Secrets], Wire]:
-    from toolcrib.models.chat import ChatCompletions
-    from toolcrib.models.messages import Messages
-    from toolcrib.models.responses import Responses
+    from toolcrib.models.protocols.anthropic import Messages
+    from toolcrib.models.protocols.openai_chat import ChatCompletions
+    from toolcrib.models.protocols.openai_responses import Responses
 
     return {"chat": ChatCompletions, "responses": Responses, "messages": Messages}[provider.wire]
 

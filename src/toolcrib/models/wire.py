@@ -21,7 +21,7 @@ class Wire(Protocol):
 class Runtime(Wire, Protocol):
     """Our own runtime, which takes any grammar and shows the odds of each token."""
 
-    async def leaning(self, request: Request) -> float:
+    async def call_probability(self, request: Request) -> float:
         """The probability that the reply would begin with CALL_TAG."""
 
     async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:

@@ -15,7 +15,7 @@ from toolcrib.search.bm25 import Bm25
 from toolcrib.search.words import phrase, spaced, words
 
 if TYPE_CHECKING:
-    from toolcrib.search.meanings import Meanings
+    from toolcrib.search.embeddings import EmbeddingIndex
 
 _EXTRA = ("onnxruntime", "tokenizers", "huggingface_hub")
 # The name and description count as much as this many triggers.
@@ -38,19 +38,19 @@ class Index:
 
     def __init__(self, entries: Sequence[Entry], *, cache: Path | None = None, embeddings: bool | None = None) -> None:
         self._bm25 = Bm25([_words_of(entry) for entry in entries])
-        self.meanings = _meanings(entries, cache, embeddings) if entries else None
+        self.embeddings = _embeddings(entries, cache, embeddings) if entries else None
 
     def search(self, query: str, limit: int) -> list[int]:
         """Positions of entries, best first. One with no evidence for it is left out."""
         asked = words(query)
         matches = self._bm25.matches(asked or phrase(query))
-        meanings = self.meanings if asked else None
-        if meanings and meanings.understands(query):
-            return meanings.best(query, matches, limit)
+        embeddings = self.embeddings if asked else None
+        if embeddings and embeddings.understands(query):
+            return embeddings.best(query, matches, limit)
         found = _best(self._bm25.scores(matches), limit)
         # The model's guesses at a language that it does not know only fill the places that are left.
-        if meanings and len(found) < limit:
-            found += meanings.best(query, matches, limit)
+        if embeddings and len(found) < limit:
+            found += embeddings.best(query, matches, limit)
         return list(dict.fromkeys(found))[:limit]
 
 
@@ -63,7 +63,7 @@ def _words_of(entry: Entry) -> list[str]:
     return own * _OWN_WEIGHT + [word for trigger in entry.triggers for word in words(trigger) or phrase(trigger)]
 
 
-def _meanings(entries: Sequence[Entry], cache: Path | None, wanted: bool | None) -> "Meanings | None":
+def _embeddings(entries: Sequence[Entry], cache: Path | None, wanted: bool | None) -> "EmbeddingIndex | None":
     source = os.environ.get("TOOLCRIB_EMBEDDINGS", "").strip()
     off = source.lower() == "off"
     if wanted is False or (off and not wanted):
@@ -73,11 +73,10 @@ def _meanings(entries: Sequence[Entry], cache: Path | None, wanted: bool | None)
             if not (wanted or source):
                 return None
             raise Unavailable(f"An embedding model needs the extra `search`: {install_command('search')}")
-        from toolcrib.search.encoder import load
-        from toolcrib.search.meanings import Meanings
+        from toolcrib.search.embeddings import EmbeddingIndex, load
 
         texts = [[f"{spaced(e.name)}: {e.description}"] * _OWN_WEIGHT + list(e.triggers) for e in entries]
-        return Meanings(load("" if off else source), texts, cache)
+        return EmbeddingIndex(load("" if off else source), texts, cache)
     except Unavailable as error:
         if wanted:
             raise

@@ -4,8 +4,8 @@ import pytest
 
 from tests.kinds.sql.dialects import only
 from toolcrib.core.errors import ToolError
-from toolcrib.kinds.sql.address import read_address
-from toolcrib.kinds.sql.job import Job, Rejected
+from toolcrib.kinds.sql.drivers import Job, Rejected
+from toolcrib.kinds.sql.drivers.address import read_address
 
 
 async def unparsed(shop, sql, write=False):

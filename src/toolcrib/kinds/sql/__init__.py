@@ -2,10 +2,10 @@
 
 from toolcrib.core.tools import Kind, Setup, Tool
 from toolcrib.kinds.sql.actions import open_tools
-from toolcrib.kinds.sql.address import read_address
 from toolcrib.kinds.sql.config import SqlConfig, check_settings
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.fixed import fixed_tool
+from toolcrib.kinds.sql.drivers.address import read_address
+from toolcrib.kinds.sql.fixed_queries import fixed_tool
 
 
 async def build(config: SqlConfig, setup: Setup) -> list[Tool]:

@@ -9,9 +9,9 @@ from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.kinds.sql.coach import Coach
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.empty_results import with_stored_values
+from toolcrib.kinds.sql.hints.empty_results import with_stored_values
+from toolcrib.kinds.sql.hints.small_models import SmallModelHints
 from toolcrib.kinds.sql.outline import fitting, most_alike, outline, search, table_line
 from toolcrib.kinds.sql.schema import Schema
 from toolcrib.kinds.sql.writes import Write, identity
@@ -46,7 +46,7 @@ def open_tools(database: Database) -> list[Tool]:
         statement = await database.check(arguments["sql"], write=True)
         return {"sql": statement.text, **await Write(database, statement, statement.tokens).preview(context)}
 
-    config, coach = database.config, Coach(database)
+    config, hints = database.config, SmallModelHints(database)
     tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database))
     takes_sql = arguments_schema({"sql": _TEXT}, ["sql"])
     tools = [
@@ -55,14 +55,14 @@ def open_tools(database: Database) -> list[Tool]:
             "List tables and their columns: by search words, or by table names.",
             arguments_schema({"search": _TEXT, "tables": {"type": "array", "items": _TEXT}}, []),
             partial(_schema, database),
-            coaching=coach.for_schema,
+            hints=hints.for_schema,
         ),
         tool(
             "query",
             f"Answer a question about the data with one {_PRODUCTS[database.address.dialect]} SELECT.",
             takes_sql,
             query,
-            coaching=coach.for_query,
+            hints=hints.for_query,
         ),
         tool(
             "export",
@@ -70,7 +70,7 @@ def open_tools(database: Database) -> list[Tool]:
             arguments_schema({"sql": _TEXT, "filename": _TEXT}, ["sql", "filename"]),
             export,
             timeout=EXPORT_TIMEOUT,
-            coaching=coach.for_export,
+            hints=hints.for_export,
         ),
     ]
     if config.writes:
@@ -87,7 +87,7 @@ async def _schema(database: Database, arguments: JsonObject, context: CallContex
 
 
 def _look_up(schema: Schema, names: list[str], words: str, room: int) -> Result:
-    from toolcrib.kinds.sql.hints import table_hint
+    from toolcrib.kinds.sql.hints.names import table_hint
 
     notices = [f"There is no table {name}. {table_hint(name, schema)}" for name in names[:20] if not schema.named(name)]
     named = {table.sql: table for name in names for table in schema.named(name)}

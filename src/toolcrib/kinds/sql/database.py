@@ -14,13 +14,11 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.kinds.files import create_file
-from toolcrib.kinds.sql.address import Address
-from toolcrib.kinds.sql.cells import to_json
 from toolcrib.kinds.sql.config import SqlConfig
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, MOST_WARNINGS, Job, Rejected, Rows, Session, to_json
+from toolcrib.kinds.sql.drivers.address import Address
 from toolcrib.kinds.sql.export import WRITERS, Redaction
-from toolcrib.kinds.sql.job import Job, Rejected
 from toolcrib.kinds.sql.schema import Schema, with_notes
-from toolcrib.kinds.sql.session import BATCH_ROWS, MOST_WARNINGS, Rows, Session
 
 if TYPE_CHECKING:
     from toolcrib.kinds.sql.guard import Statement
@@ -132,12 +130,12 @@ class Database:
 
     async def explained(self, error: Rejected, statement: "Statement") -> ToolError:
         """The database's message, with the real names where it is about a name."""
-        from toolcrib.kinds.sql import hints
+        from toolcrib.kinds.sql.hints import names
 
         message, advice = str(error), ""
-        if self.config.mend and not self.config.only_queries and hints.is_about_a_name(message):
+        if self.config.mend and not self.config.only_queries and names.is_about_a_name(message):
             with suppress(ToolError):
-                advice = hints.hint(message, statement, await self.schema(max_age=0))
+                advice = names.hint(message, statement, await self.schema(max_age=0))
         return ToolError(f"{self._short(message, 1000)}. {advice}".strip())
 
     async def _run(self, statement: "Statement", job: Job, work: Callable[[Session], Result]) -> Result:
@@ -167,7 +165,7 @@ class Database:
     async def _strict_text(self, statement: "Statement") -> str:
         if self.address.dialect != "sqlite" or '"' not in statement.text:
             return statement.text
-        from toolcrib.kinds.sql.quoted_names import strict_text
+        from toolcrib.kinds.sql.columns import strict_text
 
         columns = {column.name.lower() for table in (await self.schema()).tables for column in table.columns}
         return await in_thread(lambda: strict_text(statement, columns))

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from toolcrib.core.errors import ToolError
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.values import Json, dump
-from toolcrib.kinds.sql.cells import to_json
+from toolcrib.kinds.sql.drivers import to_json
 
 Writer = Callable[[BinaryIO, Sequence[str], Iterable[Sequence[object]]], int]
 

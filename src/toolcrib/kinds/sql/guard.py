@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from toolcrib.core.errors import ToolError
-from toolcrib.kinds.sql.address import Dialect
+from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
 
 MAX_CHARS = 100_000

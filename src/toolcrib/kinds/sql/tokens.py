@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from toolcrib.core.errors import ToolError
-from toolcrib.kinds.sql.address import Dialect
+from toolcrib.kinds.sql.drivers.address import Dialect
 
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
 _PLAIN = r"'(?:[^']|'')*+'"

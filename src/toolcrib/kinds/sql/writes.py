@@ -9,11 +9,10 @@ from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.kinds.sql.address import Dialect
 from toolcrib.kinds.sql.database import Database, rows_in_words
-from toolcrib.kinds.sql.job import Rejected, TimeLimit
+from toolcrib.kinds.sql.drivers import Rejected, Session, TimeLimit
+from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.row_counts import Affected, affected
-from toolcrib.kinds.sql.session import Session
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ class Write:
 
     async def preview(self, context: CallContext) -> JsonObject:
         """`rows`, and a `warning` where there is cause."""
-        from toolcrib.kinds.sql.hints import is_about_a_name
+        from toolcrib.kinds.sql.hints.names import is_about_a_name
 
         tree = self.statement.tree
         unbounded = tree.key in ("update", "delete") and not tree.args.get("where")

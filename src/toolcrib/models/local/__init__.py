@@ -34,8 +34,8 @@ class Embedded:
     async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:
         return _reply(await self._run(request, calls=calls, words=words and (_answer_shape(request) or "prose")))
 
-    async def leaning(self, request: Request) -> float:
-        return float((await self._run(request, peek=True))["leaning"])
+    async def call_probability(self, request: Request) -> float:
+        return float((await self._run(request, peek=True))["call_probability"])
 
     async def _run(self, request: Request, **held_to: Json) -> JsonObject:
         job = {

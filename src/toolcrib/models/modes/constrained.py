@@ -15,18 +15,28 @@ from toolcrib.core.model import Reply, Request
 from toolcrib.core.values import Json, JsonObject, parse_calls
 from toolcrib.models.calls import cut_off, read_call
 from toolcrib.models.modes import embedded, tagged
-from toolcrib.models.modes.call_lists import calls_schema, described, list_of, object_of, responses, spaced
-from toolcrib.models.modes.coaching import (
+from toolcrib.models.modes.native import calls_written_as_text
+from toolcrib.models.modes.prose import Prose, without_thinking
+from toolcrib.models.modes.retries import (
     any_failed,
-    coached_failures,
+    failed_with_hints,
     fresh_start,
-    way_out,
+    retry_for,
     with_examples,
     without_spares,
 )
-from toolcrib.models.modes.native import calls_written_as_text
-from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.modes.transcript import Style, inert, prompt, retell
+from toolcrib.models.modes.transcript import (
+    Style,
+    calls_schema,
+    described,
+    inert,
+    list_of,
+    object_of,
+    prompt,
+    responses,
+    retell,
+    spaced,
+)
 from toolcrib.models.wire import Runtime, Wire
 
 # Whole characters of a JSON string: an escape, or the two escapes of a surrogate pair, is never split.
@@ -38,7 +48,7 @@ _BROKEN = "The reply was not in the required JSON format, so nothing ran. Write 
 
 
 async def complete(wire: Wire, request: Request) -> Reply:
-    if request.coaching:
+    if request.hints:
         request = replace(request, tools=without_spares(request))
     if not request.tools:
         return await tagged.complete(wire, request)
@@ -57,12 +67,12 @@ async def complete(wire: Wire, request: Request) -> Reply:
         text, calls = _read(answer, without_thinking(reply.text), request.tools)
         return replace(reply, text=text, calls=calls if reply.stop == "done" else cut_off(calls), state=None)
 
-    if again := coached_failures(request):
+    if again := failed_with_hints(request):
         reply = await attempt(fresh_start(request.messages), again, words=False, failures=request.failures)
     else:
         reply = await attempt(request.messages, request.tools, words=True, failures=request.failures)
-    if not reply.text and (way := way_out(request, reply.calls)):
-        second = await attempt(way.messages, way.tools, words=way.words, failures=way.failures)
+    if not reply.text and (retry := retry_for(request, reply.calls)):
+        second = await attempt(retry.messages, retry.tools, words=retry.words, failures=retry.failures)
         tokens_in, tokens_out = reply.input_tokens + second.input_tokens, reply.output_tokens + second.output_tokens
         reply = replace(second, input_tokens=tokens_in, output_tokens=tokens_out)
     if prose:

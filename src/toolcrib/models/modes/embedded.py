@@ -13,27 +13,37 @@ from itertools import takewhile
 from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.models.calls import CUT_OFF, cut_off
-from toolcrib.models.modes.call_lists import calls_schema, described, responses, shape, spaced
-from toolcrib.models.modes.coaching import (
-    any_failed,
-    coached_failures,
-    coaching_for,
-    fresh_start,
-    last_failures,
-    specialities,
-    steps_that_worked,
-    way_out,
-    with_examples,
-)
+from toolcrib.models.modes.grounding import advice_on_nothing, briefly, listing, with_result
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.modes.provenance import Said, composes, doubts_about
-from toolcrib.models.modes.reporting import advice_on_nothing, briefly, listing, with_result
-from toolcrib.models.modes.transcript import Style, inert, last_results, prompt, retell
+from toolcrib.models.modes.provenance import Evidence, composes, doubts_about
+from toolcrib.models.modes.retries import (
+    any_failed,
+    dominant_hints,
+    failed_with_hints,
+    fresh_start,
+    hints_for,
+    last_failures,
+    retry_for,
+    steps_that_worked,
+    with_examples,
+)
+from toolcrib.models.modes.transcript import (
+    Style,
+    calls_schema,
+    described,
+    inert,
+    last_results,
+    prompt,
+    responses,
+    retell,
+    shape,
+    spaced,
+)
 from toolcrib.models.schemas import inline
 from toolcrib.models.wire import CALL_TAG, Runtime
 
-# How strongly the model must lean to a call: to go on after a result; to begin; to pass text that nobody said.
+# How probable a call must be: to go on after a result; to begin; to pass text that nobody said.
 WILLING = 0.7
 SURE = 0.85
 CERTAIN = 0.9
@@ -54,11 +64,11 @@ class _Turn:
     prose: Prose | None
     tokens_in: int = 0
     tokens_out: int = 0
-    leaning: float | None = None
+    probability: float | None = None
 
     async def take(self) -> Reply:
         request, last = self.request, self.request.messages[-1]
-        if again := coached_failures(request):
+        if again := failed_with_hints(request):
             messages = fresh_start(request.messages)
             reply = await self._write(messages, self._held_to_names(again), words=False)
         elif last.role == "tool" and not last.is_error:
@@ -66,10 +76,14 @@ class _Turn:
         else:
             # Where the call that comes of it could speak for itself, the model's odds can wait.
             digits = any(map(str.isdigit, last.text))
-            plausible = last.role == "tool" or digits or any(map(composes, request.tools)) or await self._leans(SURE)
+            plausible = (
+                last.role == "tool" or digits or any(map(composes, request.tools)) or await self._would_call(SURE)
+            )
             reply = await self._write(request.messages, request.tools if plausible else ())
-        if way := way_out(request, reply.calls):
-            reply = await self._write(way.messages, way.tools, words=way.words, failures=way.failures, concluding=True)
+        if retry := retry_for(request, reply.calls):
+            reply = await self._write(
+                retry.messages, retry.tools, words=retry.words, failures=retry.failures, concluding=True
+            )
         reply = await self._supported(reply) if reply.calls else reply
         return replace(reply, text=with_result(reply.text, request.messages)) if reply.text and self._checks else reply
 
@@ -84,8 +98,8 @@ class _Turn:
         steps = list(steps_that_worked(request.messages))
         # Its examples would have it write query after query, each worse than the one that worked.
         advised = len(steps) == 1 and advice_on_nothing(request.messages[-1])
-        done = all(tool.name in request.coaching for tool in request.tools) and not advised
-        if not done and await self._leans(WILLING):
+        done = all(tool.name in request.hints for tool in request.tools) and not advised
+        if not done and await self._would_call(WILLING):
             reply = await self._write(request.messages, request.tools, words=False)
             turn = takewhile(lambda message: message.role != "user", reversed(request.messages))
             made = [(call.name, call.arguments) for message in turn for call in message.calls]
@@ -102,27 +116,30 @@ class _Turn:
 
     async def _supported(self, reply: Reply) -> Reply:
         """The reply, if the conversation supplies the arguments of its calls. Else it asks, or says that it cannot."""
-        tools, said = {tool.name: tool for tool in self.request.tools}, Said.of(self.request.messages, reply.calls)
+        tools, evidence = (
+            {tool.name: tool for tool in self.request.tools},
+            Evidence.of(self.request.messages, reply.calls),
+        )
         if any(call.problem for call in reply.calls):
             return reply
-        found = [(call, doubts_about(call, tools[call.name], said)) for call in reply.calls]
+        found = [(call, doubts_about(call, tools[call.name], evidence)) for call in reply.calls]
         impossible = [(call, doubts) for call, doubts in found if "invented" in doubts.values()]
         first_step = self.request.messages[-1].role == "user"
         given = [call for call, doubts in found if not doubts]
-        evident = any(composes(tools[call.name]) or said.shares_a_figure(call) for call in given)
+        evident = any(composes(tools[call.name]) or evidence.shares_a_figure(call) for call in given)
         # To ask a third time for what the user puts in other words would get the same answer.
-        odds = SURE if given or said.times_asked > 1 else CERTAIN
-        if not impossible and (evident or not first_step or await self._leans(odds)):
+        odds = SURE if given or evidence.times_asked > 1 else CERTAIN
+        if not impossible and (evident or not first_step or await self._would_call(odds)):
             return reply
-        if self.request.answer_schema or not (first_step and await self._leans(SURE)):
+        if self.request.answer_schema or not (first_step and await self._would_call(SURE)):
             return await self._write(self.request.messages, (), concluding=True)
         call, doubts = (impossible or found)[0]
         return Reply(_asking(tools[call.name], list(doubts)))
 
-    async def _leans(self, least: float) -> bool:
-        if self.leaning is None:
-            self.leaning = await self.runtime.leaning(await self._told(self.request.messages, _GOING_ON))
-        return self.leaning >= least
+    async def _would_call(self, least: float) -> bool:
+        if self.probability is None:
+            self.probability = await self.runtime.call_probability(await self._told(self.request.messages, _GOING_ON))
+        return self.probability >= least
 
     async def _write(
         self,
@@ -146,7 +163,7 @@ class _Turn:
 
     async def _told(self, messages: Sequence[Message], closing: Style) -> Request:
         """`closing` is the style of the last results."""
-        clues = [coaching.clue for coaching in specialities(self.request).values() if coaching.clue]
+        clues = [hints.clue for hints in dominant_hints(self.request).values() if hints.clue]
         hinted = list(messages)
         for index, message in enumerate(messages):
             found = [await clue(message.text) for clue in clues] if message.role == "user" else []
@@ -165,7 +182,7 @@ class _Turn:
         errors = " ".join(message.text for message in messages[len(last_failures(messages)[0]) :])
         held = []
         for tool in tools:
-            decoding, patterns = deepcopy(shape(tool)), coaching_for(self.request, tool.name).patterns
+            decoding, patterns = deepcopy(shape(tool)), hints_for(self.request, tool.name).patterns
             for name, pattern in patterns(errors).items() if patterns else ():
                 decoding["properties"]["arguments"]["properties"][name]["pattern"] = pattern
             held.append(replace(tool))

@@ -50,7 +50,7 @@ _ALIKE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class Evidence:
     """All that a model could rightly take a value from."""
 
     stems: frozenset[str]
@@ -66,7 +66,7 @@ class Said:
     """Whether the request has a quantity that no argument repeats, from which one may have been worked out."""
 
     @classmethod
-    def of(cls, messages: Sequence[Message], calls: Sequence[Call]) -> "Said":
+    def of(cls, messages: Sequence[Message], calls: Sequence[Call]) -> "Evidence":
         text = " ".join(message.text for message in messages).casefold()
         parts, written = _request(messages), " ".join(str(call.arguments) for call in calls).casefold()
         request, used = " ".join(parts).casefold(), set(_figures(written))
@@ -106,7 +106,7 @@ def composes(tool: ToolSpec) -> bool:
     return bool(required) and all(_COMPOSED.search(name) for name in required)
 
 
-def doubts_about(call: Call, tool: ToolSpec, said: Said) -> dict[str, Source]:
+def doubts_about(call: Call, tool: ToolSpec, evidence: Evidence) -> dict[str, Source]:
     """Each required argument that was not plainly given, and any with an address or id that was made up."""
     schema = inline(tool.parameters)
     doubts: dict[str, Source] = {}
@@ -115,10 +115,10 @@ def doubts_about(call: Call, tool: ToolSpec, said: Said) -> dict[str, Source]:
         own = own if isinstance(own, dict) else {}
         if value == own.get("default", ...):
             continue
-        source = _source(name, value, said)
+        source = _source(name, value, evidence)
         if source == "invented" and value in _choices(own) and not _NOTHING.fullmatch(str(value)):
             source = "loose"
-        if _has_unknown_address(value, said) or (source == "invented" and _is_miscopied(value, said)):
+        if _has_unknown_address(value, evidence) or (source == "invented" and _is_miscopied(value, evidence)):
             doubts[name] = "invented"
         elif source != "given" and name in schema.get("required", ()):
             doubts[name] = source
@@ -131,53 +131,57 @@ def _choices(schema: JsonObject) -> list[Json]:
     return [*own, *(choice for branch in branches for choice in _choices(branch))]
 
 
-def _has_unknown_address(value: Json, said: Said) -> bool:
+def _has_unknown_address(value: Json, evidence: Evidence) -> bool:
     if isinstance(value, list):
-        return any(_has_unknown_address(item, said) for item in value)
-    return isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) and value.casefold() not in said.exact
+        return any(_has_unknown_address(item, evidence) for item in value)
+    return isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) and value.casefold() not in evidence.exact
 
 
-def _is_miscopied(value: Json, said: Said) -> bool:
+def _is_miscopied(value: Json, evidence: Evidence) -> bool:
     """Whether it is much like an address or number that the user gave and that no call has."""
-    wrong = _exact(str(value).casefold()) - said.exact
-    return any(get_close_matches(one, said.left_over, cutoff=_ALIKE) for one in wrong)
+    wrong = _exact(str(value).casefold()) - evidence.exact
+    return any(get_close_matches(one, evidence.left_over, cutoff=_ALIKE) for one in wrong)
 
 
-def _source(name: str, value: Json, said: Said) -> Source:
-    if value in ("", []) and _CLEARING.search(said.request) and name.casefold().replace("_", " ") in said.request:
+def _source(name: str, value: Json, evidence: Evidence) -> Source:
+    if (
+        value in ("", [])
+        and _CLEARING.search(evidence.request)
+        and name.casefold().replace("_", " ") in evidence.request
+    ):
         return "given"
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else ((name, item) for item in value)
-        found = {_source(key, item, said) for key, item in items}
-        if "invented" in found and _is_miscopied(value, said):
+        found = {_source(key, item, evidence) for key, item in items}
+        if "invented" in found and _is_miscopied(value, evidence):
             return "invented"
         return "loose" if len(found) > 1 else found.pop() if found else "loose"
-    return "given" if isinstance(value, bool) or value is None else _scalar_source(name, value, said)
+    return "given" if isinstance(value, bool) or value is None else _scalar_source(name, value, evidence)
 
 
-def _scalar_source(name: str, value: str | float, said: Said) -> Source:
+def _scalar_source(name: str, value: str | float, evidence: Evidence) -> Source:
     text = str(value).strip().casefold()
-    if _NOTHING.fullmatch(text) and not (text and text in said.request):
+    if _NOTHING.fullmatch(text) and not (text and text in evidence.request):
         return "invented"
     if _COMPOSED.search(name) and isinstance(value, str):
         return "given"
     if _ADDRESS.fullmatch(text):
-        return "given" if text in said.exact else "invented"
+        return "given" if text in evidence.exact else "invented"
     if _DATE_OR_TIME.match(text):
-        return "given" if text in said.request else "loose"
+        return "given" if text in evidence.request else "loose"
     # An id is copied, never worked out: ORD-1024 is not ORD-1042, nor is 10420.
     code = _CODE.fullmatch(text)
-    if (_ID_NAME.search(name) or (code and _stem(code[1]) in said.stems)) and not _exact(text) <= said.exact:
+    if (_ID_NAME.search(name) or (code and _stem(code[1]) in evidence.stems)) and not _exact(text) <= evidence.exact:
         return "invented"
     words, numbers = _WORD.findall(text), _NUMBER.findall(text)
-    if any(_stem(word) in said.stems for word in words if len(word) > 1 or len(words) == 1):
+    if any(_stem(word) in evidence.stems for word in words if len(word) > 1 or len(words) == 1):
         return "given"
     # Some scripts put no spaces between words.
-    if not text.isascii() and text in said.request:
+    if not text.isascii() and text in evidence.request:
         return "given"
-    if all(not said.numbers.isdisjoint(_figures(number)) for number in numbers):
+    if all(not evidence.numbers.isdisjoint(_figures(number)) for number in numbers):
         return "given" if numbers else "loose"
-    return "loose" if said.derivable or text in ("0", "1") else "invented"
+    return "loose" if evidence.derivable or text in ("0", "1") else "invented"
 
 
 def _stem(word: str) -> str:

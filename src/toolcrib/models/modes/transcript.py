@@ -1,7 +1,8 @@
-"""A conversation retold in plain system, user and assistant text, for modes that keep calls in the text."""
+"""For modes that keep calls in the text: a conversation and its tools retold as text, and the schema of calls."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -9,10 +10,13 @@ from itertools import groupby, takewhile
 
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Request
+from toolcrib.core.values import Json, JsonObject
+from toolcrib.models.schemas import for_decoding, for_reading
 
 # Our own tags, and the control tokens of chat templates, with which text could pose as another speaker.
 _MARKUP = re.compile(r"<(/?tool[-_](?:request|call|result|response)|\|\w+\|)>", re.IGNORECASE)
 _LONGEST_REMINDER = 400
+MAX_CALLS = 8
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,3 +79,41 @@ def _merged(said: Sequence[Message], style: Style, question: str) -> Message:
         messages = list(group)
         parts += [style.results(messages, reminder)] if are_results else [inert(message.text) for message in messages]
     return Message("user", "\n\n".join(parts))
+
+
+def spaced(value: Json) -> str:
+    """JSON with the usual spaces, as models saw it in training."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def described(tools: Sequence[ToolSpec]) -> list[str]:
+    # A small model favours the first tool, and above all one that asks nothing of it.
+    ordered = sorted(tools, key=lambda tool: not tool.parameters.get("required"))
+    return [inert(spaced({"name": t.name, "description": t.description, **for_reading(t.parameters)})) for t in ordered]
+
+
+def responses(results: Iterable[str]) -> str:
+    return "\n".join(f"<tool_response>{inert(result)}</tool_response>" for result in results)
+
+
+def calls_schema(tools: Sequence[ToolSpec]) -> JsonObject:
+    return list_of({"anyOf": [shape(tool) for tool in tools]}, MAX_CALLS)
+
+
+def shape(tool: ToolSpec) -> Json:
+    # The name comes first, so that the tool is chosen before its arguments.
+    if "decoding" not in tool.memo:
+        arguments = for_decoding({"type": "object", "properties": {}, **tool.parameters})
+        if arguments.get("properties") and arguments.get("additionalProperties") is True:
+            # A function that takes `**kwargs` would be given arguments of the model's own invention.
+            arguments["additionalProperties"] = False
+        tool.memo["decoding"] = object_of(name={"const": tool.name}, arguments=arguments)
+    return tool.memo["decoding"]
+
+
+def object_of(**properties: Json) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def list_of(item: JsonObject, most: int) -> JsonObject:
+    return {"type": "array", "items": item, "minItems": 1, "maxItems": most}

@@ -1,21 +1,63 @@
-"""Blocking work on a connection of its own, which a cancelled call stops on the server as well."""
+"""What every database's driver provides, and blocking work on a connection that is opened for one call."""
 
 import asyncio
+import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.core.threads import in_thread
-from toolcrib.kinds.sql.address import Address
-from toolcrib.kinds.sql.session import Session
+from toolcrib.core.values import Json
+from toolcrib.kinds.sql.drivers.address import Address
+from toolcrib.kinds.sql.schema import Schema
 
+CONNECT_SECONDS = 10
+BATCH_ROWS = 1000
+MOST_WARNINGS = 5
 T = TypeVar("T")
-
 _STOP_SECONDS = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    columns: list[str]
+    rows: Iterator[Sequence[Any]]
+    """Fetched as it is read."""
+
+
+class Session(Protocol):
+    """Inside a transaction that is read-only unless it was opened to write, and that only `commit` keeps.
+
+    Since no connection serves two calls, none is stale, and no setting, lock or failure passes to the next call.
+    """
+
+    def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
+        """Run a single statement."""
+
+    def changed(self) -> int:
+        """How many rows the statement changed, once its own rows have been read."""
+
+    def warnings(self) -> Collection[str]:
+        """What the database has remarked on the statement. Rows that are still unread are given up."""
+
+    def commit(self) -> None: ...
+
+    def rolled_back(self) -> bool:
+        """Undo the transaction, and say whether the database confirmed that nothing of it is left."""
+
+    def schema(self) -> Schema: ...
+
+    def interrupt(self) -> None:
+        """Stop the running statement on the server. Called from another thread."""
+
+    def close(self) -> None:
+        """Disconnect without reading the rows that remain."""
 
 
 class Rejected(ToolError):
@@ -27,6 +69,8 @@ class TimeLimit(ToolError):
 
 
 class Job:
+    """Work on a connection of its own, which a cancelled call stops on the server as well."""
+
     def __init__(self, address: Address, seconds: float, *, write: bool = False) -> None:
         self._address, self._seconds, self._write = address, seconds, write
         self._deadline = time.monotonic() + seconds
@@ -108,3 +152,20 @@ def _undone(session: Session, driver: Any) -> bool:
         return session.rolled_back()
     except driver.Error:
         return False
+
+
+def to_json(value: object) -> Json:
+    """With nothing rounded or shifted. Each driver leaves dates, times and intervals as the database wrote them."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(Decimal(value))
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bytes):
+        return f"hex:{value.hex()}"
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    return str(value)

@@ -14,9 +14,9 @@ from pymysql.constants import ER, FIELD_TYPE
 from pymysql.converters import conversions
 from sqlglot.dialects.mysql import MySQL
 
-from toolcrib.kinds.sql.address import Address
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, Rows
+from toolcrib.kinds.sql.drivers.address import Address
 from toolcrib.kinds.sql.schema import Schema, assemble
-from toolcrib.kinds.sql.session import BATCH_ROWS, CONNECT_SECONDS, Rows
 
 Error = pymysql.Error
 

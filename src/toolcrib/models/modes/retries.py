@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
 from toolcrib.core.model import Request
 from toolcrib.core.values import JsonObject, parse
 from toolcrib.models.modes.transcript import prompt
 
 _FAILED = re.compile(r'\{\s*"status"\s*:\s*"error"')
-_NO_COACHING = Coaching()
+_NO_HINTS = ToolHints()
 
 
 @dataclass(frozen=True, slots=True)
-class WayOut:
+class Retry:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
     words: bool
@@ -23,26 +23,26 @@ class WayOut:
     failures: int
 
 
-def coaching_for(request: Request, name: str) -> Coaching:
-    return request.coaching.get(name, _NO_COACHING)
+def hints_for(request: Request, name: str) -> ToolHints:
+    return request.hints.get(name, _NO_HINTS)
 
 
 def without_spares(request: Request) -> list[ToolSpec]:
-    return [tool for tool in request.tools if not coaching_for(request, tool.name).spare]
+    return [tool for tool in request.tools if not hints_for(request, tool.name).spare]
 
 
-def specialities(request: Request) -> dict[str, Coaching]:
-    """The coached tools, where they are at least half of all. Among many others they would draw every request."""
-    coached = {tool.name: request.coaching[tool.name] for tool in request.tools if tool.name in request.coaching}
-    return coached if len(coached) * 2 >= len(request.tools) else {}
+def dominant_hints(request: Request) -> dict[str, ToolHints]:
+    """The tools with hints, where they are at least half of all. Among many others they would draw every request."""
+    hinted = {tool.name: request.hints[tool.name] for tool in request.tools if tool.name in request.hints}
+    return hinted if len(hinted) * 2 >= len(request.tools) else {}
 
 
 def with_examples(request: Request) -> Request:
     """Worked examples, as earlier exchanges."""
     examples = [
         message
-        for name, coaching in specialities(request).items()
-        for question, arguments in coaching.examples
+        for name, hints in dominant_hints(request).items()
+        for question, arguments in hints.examples
         for message in (Message("user", question), Message("assistant", calls=(Call("", name, arguments),)))
     ]
     return replace(request, messages=[*request.messages[:1], *examples, *request.messages[1:]])
@@ -67,11 +67,11 @@ def last_failures(messages: Sequence[Message]) -> tuple[Sequence[Message], list[
     return messages[:end], failed
 
 
-def coached_failures(request: Request) -> list[ToolSpec]:
-    """The tools that have just failed, if each of them is coached."""
+def failed_with_hints(request: Request) -> list[ToolSpec]:
+    """The tools that have just failed, if each of them has hints."""
     failed = {call.name for call in last_failures(request.messages)[1]}
-    coached = [tool for tool in request.tools if tool.name in failed and coaching_for(request, tool.name).patterns]
-    return coached if len(coached) == len(failed) else []
+    hinted = [tool for tool in request.tools if tool.name in failed and hints_for(request, tool.name).patterns]
+    return hinted if len(hinted) == len(failed) else []
 
 
 def fresh_start(messages: Sequence[Message]) -> Sequence[Message]:
@@ -84,7 +84,7 @@ def fresh_start(messages: Sequence[Message]) -> Sequence[Message]:
     return before
 
 
-def way_out(request: Request, calls: Sequence[Call]) -> WayOut | None:
+def retry_for(request: Request, calls: Sequence[Call]) -> Retry | None:
     """A small model copies the last call that it can see, for ever. This is the request that gets it out."""
     if not calls:
         return None
@@ -92,17 +92,17 @@ def way_out(request: Request, calls: Sequence[Call]) -> WayOut | None:
     failed = [(call.name, call.arguments) for call in failures if not call.problem]
     same_tools = [tool for tool in request.tools if any(call.name == tool.name for call in calls)]
     if same_tools and all((call.name, call.arguments) in failed for call in calls):
-        # A fresh sample mends more than the error's text does. Left free, it would stray to other tools.
-        return WayOut(before, same_tools, False, request.failures + 1)
+        # A fresh sample repairs more than the error's text does. Left free, it would stray to other tools.
+        return Retry(before, same_tools, False, request.failures + 1)
     steps = [[(call.name, call.arguments) for call in calls], *steps_that_worked(request.messages)]
     # One return to an earlier call is let through: it may read what the step between has changed.
     for period in (1, 2):
         if steps[:period] == steps[period : 2 * period]:
             circling = {name for step in steps[:period] for name, _ in step}
             # Another action over the same data, such as an export, would only be the circle's next turn.
-            circling |= request.coaching.keys() if circling & request.coaching.keys() else set()
+            circling |= request.hints.keys() if circling & request.hints.keys() else set()
             others = [tool for tool in request.tools if tool.name not in circling]
-            return WayOut(request.messages, others, True, request.failures)
+            return Retry(request.messages, others, True, request.failures)
     return None
 
 

@@ -8,10 +8,10 @@ from toolcrib.core.results import Result
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.sql.actions import arguments_schema
-from toolcrib.kinds.sql.address import Dialect
 from toolcrib.kinds.sql.config import FixedQuery
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.empty_results import found_nothing, with_stored_values
+from toolcrib.kinds.sql.drivers.address import Dialect
+from toolcrib.kinds.sql.hints.empty_results import found_nothing, with_stored_values
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
 from toolcrib.kinds.sql.writes import Write, identity
 

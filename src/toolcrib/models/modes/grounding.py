@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from toolcrib.core.messages import OWN_WORDS, Message
 from toolcrib.core.values import Json, dump, parse
-from toolcrib.models.modes.call_lists import spaced
-from toolcrib.models.modes.transcript import last_results, prompt
+from toolcrib.models.modes.transcript import last_results, prompt, spaced
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 # A capital inside a sentence.

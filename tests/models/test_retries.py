@@ -3,16 +3,16 @@
 import json
 from dataclasses import replace
 
-from toolcrib.core.messages import Call, Coaching, Message, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.values import dump
 from toolcrib.models.modes import constrained
 
 SQL = {"type": "object", "properties": {"sql": {"type": "string"}}, "required": ["sql"]}
 TOOLS = [ToolSpec("db_schema", "Lists tables.", {"type": "object"}), ToolSpec("db_query", "Runs a query.", SQL)]
-COACHING = {
-    "db_schema": Coaching(spare=True),
-    "db_query": Coaching(patterns=lambda _: {"sql": "^SELECT 1$"}, examples=[("One, please", {"sql": "SELECT 1"})]),
+HINTS = {
+    "db_schema": ToolHints(spare=True),
+    "db_query": ToolHints(patterns=lambda _: {"sql": "^SELECT 1$"}, examples=[("One, please", {"sql": "SELECT 1"})]),
 }
 ASKED = [Message("system", "Help."), Message("user", "Who buys most?")]
 
@@ -29,18 +29,18 @@ class Wire:
 def after(result):
     asked = Message("assistant", calls=(Call("1", "db_query", {"sql": "SELECT nope"}),))
     answered = Message("tool", dump(result), call_id="1", is_error=result["status"] != "ok")
-    return Request([*ASKED, asked, answered], TOOLS, failures=int(answered.is_error), coaching=COACHING)
+    return Request([*ASKED, asked, answered], TOOLS, failures=int(answered.is_error), hints=HINTS)
 
 
 async def test_examples_come_first_and_a_spare_tool_is_not_offered():
-    await constrained.complete(wire := Wire("db_query", sql="SELECT 2"), Request(ASKED, TOOLS, coaching=COACHING))
+    await constrained.complete(wire := Wire("db_query", sql="SELECT 2"), Request(ASKED, TOOLS, hints=HINTS))
     assert wire.texts[1::2] == ["One, please", "Who buys most?"]
     assert "db_schema" not in wire.texts[0] + wire.schema
 
 
 async def test_among_many_tools_there_are_no_examples():
     others = [replace(TOOLS[1], name=f"other_{number}") for number in range(3)]
-    await constrained.complete(wire := Wire("other_1", sql=""), Request(ASKED, [*TOOLS, *others], coaching=COACHING))
+    await constrained.complete(wire := Wire("other_1", sql=""), Request(ASKED, [*TOOLS, *others], hints=HINTS))
     assert len(wire.texts) == 2
 
 

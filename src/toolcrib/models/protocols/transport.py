@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
@@ -16,8 +17,7 @@ from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.proxies import proxy_for
 from toolcrib.core.retry import retry_delay
 from toolcrib.core.secrets import Secrets
-from toolcrib.core.values import Json
-from toolcrib.models.reading import Reader
+from toolcrib.core.values import Json, JsonObject
 
 MAX_REPLY_BYTES = 16 << 20
 # A stream wraps each token in about 250 bytes.
@@ -44,6 +44,35 @@ _STATUSES = {
     "rate_limit_exceeded": 429,
     "overloaded_error": 529,
 }
+
+
+class Reader(ABC):
+    """Builds up one reply piece by piece, and passes its text on."""
+
+    def __init__(self, on_text: Callable[[str], None] | None, input_estimate: int, cap: Json = None) -> None:
+        self.shown = False
+        """Whether text has been passed on, which a second attempt would repeat."""
+        self._on_text = on_text
+        self._input_estimate = input_estimate
+        self._cap = cap
+        self._text: list[str] = []
+
+    @abstractmethod
+    def read(self, document: JsonObject, *, whole: bool) -> None:
+        """Take one event of a stream, or the whole reply."""
+
+    @abstractmethod
+    def finish(self, *, ended: bool) -> Reply | None:
+        """`ended` says that the server marked the end. None where too little arrived to be of use."""
+
+    def _say(self, text: str) -> None:
+        self._text.append(text)
+        if self._on_text:
+            self.shown = True
+            self._on_text(text)
+
+    def _reaches_cap(self, tokens: int) -> bool:
+        return isinstance(self._cap, int) and 0 < self._cap <= tokens
 
 
 class Rejected(ModelError):

@@ -10,10 +10,10 @@ from toolcrib.core.errors import ToolError
 from toolcrib.core.results import Result
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.session import Session
+from toolcrib.kinds.sql.drivers import Session
 
 if TYPE_CHECKING:
-    from toolcrib.kinds.sql.stored_values import Miss
+    from toolcrib.kinds.sql.hints.stored_values import Miss
 
 Finds = Callable[[JsonObject], Awaitable[bool]]
 """Whether a fixed query would find a row if these parameters were changed."""
@@ -35,7 +35,7 @@ async def with_stored_values(
     """For a fixed query, `given` has the model's arguments."""
     if not (database.config.mend and found_nothing(result)):
         return result
-    from toolcrib.kinds.sql.stored_values import misses
+    from toolcrib.kinds.sql.hints.stored_values import misses
 
     def look(session: Session) -> None:
         seen.extend(misses(session, sql, schema, dialect, given or {}))

@@ -8,9 +8,9 @@ from itertools import islice
 import sqlglot
 from sqlglot import exp
 
+from toolcrib.kinds.sql.drivers import Session
 from toolcrib.kinds.sql.outline import is_number, is_text
 from toolcrib.kinds.sql.schema import Column, Schema, Table
-from toolcrib.kinds.sql.session import Session
 
 _MOST_VALUES = 10
 _CANDIDATES = 200

@@ -14,9 +14,9 @@ from psycopg.types.string import TextLoader
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json, too_deep
-from toolcrib.kinds.sql.address import Address
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, MOST_WARNINGS, Rows
+from toolcrib.kinds.sql.drivers.address import Address
 from toolcrib.kinds.sql.schema import Schema, assemble
-from toolcrib.kinds.sql.session import BATCH_ROWS, CONNECT_SECONDS, MOST_WARNINGS, Rows
 
 Error = psycopg.Error
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from toolcrib.core.errors import ToolError
-from toolcrib.kinds.sql.address import Address
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, Rows
+from toolcrib.kinds.sql.drivers.address import Address
+from toolcrib.kinds.sql.drivers.sqlite_clock import Clock
 from toolcrib.kinds.sql.schema import Schema, assemble
-from toolcrib.kinds.sql.session import BATCH_ROWS, Rows
-from toolcrib.kinds.sql.sqlite_clock import Clock
 
 Error = sqlite3.Error
 

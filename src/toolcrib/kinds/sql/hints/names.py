@@ -1,12 +1,13 @@
 """What to add to a database's error about an unknown table or column, so that a model can correct its query."""
 
 import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 from sqlglot import exp
 
 from toolcrib.kinds.sql.guard import Statement
-from toolcrib.kinds.sql.joins import join_text, shortest_paths
 from toolcrib.kinds.sql.outline import fitting
 from toolcrib.kinds.sql.schema import Schema, Table, unquoted
 
@@ -17,6 +18,8 @@ _COLUMN = re.compile(
     r"|^column (.+?)(?: of relation .+)? does not exist|Unknown column '(.+?)' in"
 )
 _AMBIGUOUS = re.compile(r"ambiguous column name: (.+)|[Cc]olumn (?:reference )?['\"](.+?)['\"].* is ambiguous")
+_MAX_HOPS = 3
+_MAX_PATHS = 200
 
 
 def is_about_a_name(message: str) -> bool:
@@ -118,3 +121,42 @@ def _full_name(table: exp.Table) -> str:
 def _listed(names: list[str]) -> str:
     shown = fitting(names, 300)
     return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "") or "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    start: Table
+    end: Table
+    columns: tuple[tuple[str, str], ...]
+
+    def condition(self, start: str) -> str:
+        """`start` is what the query calls that table."""
+        return " AND ".join(f"{start}.{own} = {self.end.sql}.{other}" for own, other in self.columns)
+
+
+def shortest_paths(schema: Schema, starts: Collection[Table], goal: Table) -> list[list[Hop]]:
+    seen = {table.sql for table in starts}
+    paths = [[hop] for table in starts for hop in _hops(schema, table)]
+    for _ in range(_MAX_HOPS):
+        paths = [path for path in paths if path[-1].end.sql not in seen][:_MAX_PATHS]
+        if arrived := [path for path in paths if path[-1].end.sql == goal.sql]:
+            return arrived
+        seen |= {path[-1].end.sql for path in paths}
+        paths = [[*path, hop] for path in paths for hop in _hops(schema, path[-1].end)]
+    return []
+
+
+def join_text(path: list[Hop], first: str) -> str:
+    return " ".join(
+        f"JOIN {hop.end.sql} ON {hop.condition(hop.start.sql if n else first)}" for n, hop in enumerate(path)
+    )
+
+
+def _hops(schema: Schema, table: Table) -> Iterator[Hop]:
+    for key in table.foreign_keys:
+        for parent in schema.named(key.table)[:1]:
+            yield Hop(table, parent, tuple(zip(key.columns, key.references, strict=True)))
+    for child in schema.tables:
+        for key in child.foreign_keys:
+            if key.table.lower() == table.sql.lower():
+                yield Hop(table, child, tuple(zip(key.references, key.columns, strict=True)))

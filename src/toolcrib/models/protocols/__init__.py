@@ -12,9 +12,9 @@ from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.values import Json, JsonObject, dump
+from toolcrib.models.protocols.transport import Rejected, Transport
 from toolcrib.models.providers import Provider
 from toolcrib.models.schemas import for_decoding
-from toolcrib.models.transport import Rejected, Transport
 
 _STALE_STATE = re.compile(r"signature|thinking`? block|encrypted.content|type 'reasoning'|'reasoning' item|'rs_", re.I)
 # These can demand keys that a schema's own properties do not list, and which its shape would then rule out.
