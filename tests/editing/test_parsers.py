@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolcrib.core.errors import ManifestError
-from toolcrib.editing.spans import find_spans
+from toolcrib.editing.rewriting import find_spans
 from toolcrib.manifest.libyaml import quick_node
 from toolcrib.manifest.source import read_source
 

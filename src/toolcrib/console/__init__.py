@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from toolcrib.console.pages import agents, bench, chat, editor, entrance, inbox, runs, tools
+from toolcrib.console.pages import agents, bench, chat, editor, inbox, runs, sign_in, tools
+from toolcrib.console.request import ROOT, endpoint
 from toolcrib.console.state import Console
-from toolcrib.console.visits import ROOT, endpoint
 
 __all__ = ["ROOT", "Console", "router_for"]
 
@@ -12,9 +12,9 @@ __all__ = ["ROOT", "Console", "router_for"]
 def router_for(console: Console) -> APIRouter:
     """Its paths, `/` and those under ROOT, do their own authentication."""
     router = APIRouter()
-    for module in (entrance, tools, editor, bench, agents, chat, inbox, runs):
+    for module in (sign_in, tools, editor, bench, agents, chat, inbox, runs):
         for route in module.routes:
             router.add_route(ROOT + route.path, endpoint(console, route), [route.method], include_in_schema=False)
-    for path, route in (("/", entrance.HOME), (ROOT + "/{rest:path}", entrance.NO_PAGE)):
+    for path, route in (("/", sign_in.HOME), (ROOT + "/{rest:path}", sign_in.NO_PAGE)):
         router.add_route(path, endpoint(console, route), ["GET"], include_in_schema=False)
     return router

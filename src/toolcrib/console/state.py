@@ -47,14 +47,14 @@ class Console:
             self.replies.pop(event.run_id, None)
 
     def require_one_machine(self) -> None:
-        """An edit, saved or on trial, would reach this server alone, and never the workers."""
+        """An edit, saved or only tried, would reach this server alone, and never the workers."""
         if self.service.in_cluster:
             raise Conflict(
                 _("A cluster's console cannot save or try edits. Make them on one machine, then deploy them.")
             )
 
     async def require_sound_file(self) -> None:
-        """Forms rely on the manifest's shape, so a file that does not load has to be mended by hand first."""
+        """Forms rely on the manifest's shape, so a file that does not load has to be repaired by hand first."""
         if self.service.status["error"]:
             await in_thread(lambda: load_manifest(self.service.path, load_kind))
 

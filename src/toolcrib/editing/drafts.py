@@ -1,7 +1,5 @@
 """What an importer proposes, and adding that to a manifest."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -65,15 +63,3 @@ def add_draft(path: Path, draft: Draft, name: str = "", *, version: str | None =
         draft.unsupported,
         draft.notes,
     )
-
-
-def snake_case(text: str) -> str:
-    letters = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
-    words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", letters)
-    return "_".join(words).lower()
-
-
-def variable_name(*parts: str) -> str:
-    """("petstore", "petstore_auth") gives PETSTORE_AUTH."""
-    name = "_".join(dict.fromkeys(word for part in parts for word in snake_case(part).split("_") if word)).upper()
-    return name if name[:1].isalpha() else f"API_{name}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from toolcrib.core.classifier import may_be_secret
 from toolcrib.core.errors import SettingError, UsageError
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.editing.drafts import Draft, snake_case, variable_name
+from toolcrib.editing.drafts import Draft
+from toolcrib.editing.variables import snake_case, variable_name
 from toolcrib.kinds.http import literal
 from toolcrib.kinds.openapi.cache import load_api
 from toolcrib.kinds.openapi.operations import Api, Operation, Scheme

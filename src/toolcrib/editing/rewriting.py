@@ -4,14 +4,169 @@ A round trip through a YAML library keeps comments, but re-indents, re-wraps and
 No comment is lost, but for one at the end of a line of the very item or setting that is deleted.
 """
 
+import json
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from typing import Any, Literal
+
+from ruamel.yaml import YAML
 
 from toolcrib.core.values import Json, JsonObject, canonical
-from toolcrib.editing.rendering import Style
-from toolcrib.editing.spans import Span, find_comments, find_spans
+from toolcrib.manifest.libyaml import Disputed, quick_events
+
+_COMMENT = re.compile(r"#[^\r\n]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Where a value starts and ends in the text."""
+
+    shape: Literal["scalar", "alias", "mapping", "sequence"]
+    start: int
+    end: int
+    style: str = ""
+    """A scalar's quote or block sign; "flow" for a collection in brackets."""
+    text: str = ""
+    keys: list["Span"] = field(default_factory=list)
+    values: list["Span"] = field(default_factory=list)
+
+
+def find_spans(text: str) -> Span | None:
+    """None for a text that holds no value."""
+    try:
+        return _root(text, quick_events(text))
+    except Disputed:
+        return _root(text, YAML(typ="safe", pure=True).parse(text))
+
+
+def find_comments(text: str, root: Span) -> list[tuple[int, int]]:
+    """Where each starts and ends, in order. A `#` inside a value starts none."""
+    comments, position = [], 0
+    for start, end in [*sorted(_scalars(text, root)), (len(text), len(text))]:
+        comments += [found.span() for found in _COMMENT.finditer(text, position, start)]
+        position = end
+    return comments
+
+
+def _scalars(text: str, span: Span) -> Iterator[tuple[int, int]]:
+    if span.style in ("|", ">"):
+        # The line of its sign may have a comment.
+        yield min(text.find("\n", span.start) % (len(text) + 1), span.end), span.end
+    elif span.shape == "scalar" and span.end > span.start:
+        yield span.start, span.end
+    for child in (*span.keys, *span.values):
+        yield from _scalars(text, child)
+
+
+def _root(text: str, stream: Iterator[Any]) -> Span | None:
+    first = next((event for event in stream if hasattr(event, "anchor")), None)
+    root = first and _span(text, first, stream, 0)
+    return root if root and root.end > root.start else None
+
+
+def _is(event: Any, kind: str) -> bool:
+    """The two parsers have classes of the same names."""
+    return type(event).__name__.endswith(f"{kind}Event")
+
+
+def _span(text: str, event: Any, stream: Iterator[Any], previous_end: int) -> Span:
+    start, end = event.start_mark.index, event.end_mark.index
+    if _is(event, "Alias"):
+        return Span("alias", start, end)
+    if _is(event, "Scalar"):
+        if start == end:
+            # The parser puts a value that was left out wherever the next token is.
+            rest = text[previous_end:start]
+            start = end = previous_end + (rest.index(":") + 1 if rest.lstrip().startswith(":") else 0)
+        return Span("scalar", start, start + len(text[start:end].rstrip()), event.style or "", event.value)
+    children: list[Span] = []
+    while not _is(inner := next(stream), "End"):
+        children.append(_span(text, inner, stream, children[-1].end if children else start))
+    # By the parser's marks, a block also owns the comments that follow it.
+    style, end = ("flow", inner.end_mark.index) if event.flow_style else ("", children[-1].end)
+    if _is(event, "MappingStart"):
+        return Span("mapping", start, end, style, keys=children[::2], values=children[1::2])
+    return Span("sequence", start, end, style, values=children)
+
+
+_PLAIN = re.compile(r"(?:[^\W\d]|/|\$\{)[\w $/.,;:?&=%@*+(){}'-]*(?<![ :])")
+_PLAIN_IN_BRACKETS = re.compile(r"[^\W\d][\w./-]*")
+_KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
+_LINE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """Writes new values as the file writes its own."""
+
+    indent: int = 2
+    dash: int = 2
+    """How far a list's dashes stand to the right of its key."""
+    json: bool = False
+    literals: bool = True
+    """Whether text of several lines may be written as a `|` block."""
+
+    def inline(self, value: Json, quote: str = "", *, bracketed: bool = False) -> str:
+        if isinstance(value, dict):
+            pairs = (f"{self.inline(k, bracketed=True)}: {self.inline(v, bracketed=True)}" for k, v in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(value, list):
+            return f"[{', '.join(self.inline(item, bracketed=True) for item in value)}]"
+        if isinstance(value, str) and not self.json and value.isprintable():
+            if quote == "'" or ('"' in value and quote != '"'):
+                return "'" + value.replace("'", "''") + "'"
+            plain = (_PLAIN_IN_BRACKETS if bracketed else _PLAIN).fullmatch(value)
+            if plain and quote != '"' and ": " not in value and value.lower() not in _KEYWORDS:
+                return value
+        return _json(value)
+
+    def spread(self, value: Json, margin: str) -> str:
+        """For a place in brackets whose neighbours each have a line, indented by `margin`."""
+        if not self.json:
+            return self.inline(value, bracketed=True)
+        return _json(value, "\t" if "\t" in margin else self.indent).replace("\n", f"\n{margin}")
+
+    def pair(self, key: str, value: Json, column: int) -> str:
+        return f"{self.inline(key)}:{self.after_key(value, column)}"
+
+    def after_key(self, value: Json, column: int) -> str:
+        """What follows the colon of a key that stands at `column`."""
+        inner = column + self.indent
+        if isinstance(value, dict) and value:
+            return "".join(f"\n{' ' * inner}{self.pair(key, item, inner)}" for key, item in value.items())
+        if isinstance(value, list) and not self._fits_a_line(value):
+            return "".join(
+                f"\n{' ' * (column + self.dash)}- {self.item(item, column + self.dash + 2)}" for item in value
+            )
+        if self.literals and isinstance(value, str) and _suits_a_literal(value):
+            lines = "".join(f"\n{' ' * inner}{line}" if line else "\n" for line in value.removesuffix("\n").split("\n"))
+            return f" |{'' if value.endswith(chr(10)) else '-'}{lines}"
+        return f" {self.inline(value)}"
+
+    def item(self, value: Json, column: int) -> str:
+        """What follows a dash, starting at `column`."""
+        if isinstance(value, dict) and value:
+            return f"\n{' ' * column}".join(self.pair(key, item, column) for key, item in value.items())
+        return self.inline(value)
+
+    def _fits_a_line(self, items: list[Json]) -> bool:
+        return not any(isinstance(item, dict | list) for item in items) and len(self.inline(items)) < _LINE
+
+
+def _json(value: Json, indent: int | str | None = None) -> str:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
+    # YAML refuses some characters that JSON leaves as they are, and takes others for line breaks.
+    return re.sub(r"[^\t\n -~]", lambda match: match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1], text)
+
+
+def _suits_a_literal(text: str) -> bool:
+    lines = text.removesuffix("\n").split("\n")
+    clean = all(line.isprintable() and not line.endswith(" ") for line in lines)
+    return clean and len(lines) > 1 and bool(lines[0][:1].strip() and lines[-1])
+
 
 Pair = tuple[int, int]
 """An index of the old list, and one of the new."""

@@ -1,18 +1,23 @@
 """Writing a form to the manifest, with the changes to other entries that it entails, and putting it in service."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import copy
+import os
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from toolcrib.console.forms.fields import Problems
-from toolcrib.console.forms.renaming import agents_in, names_in, rename_in_cases, rename_in_manifest
 from toolcrib.console.forms.tool import entry_in, stamp_of
 from toolcrib.console.language import _
 from toolcrib.console.state import Console
-from toolcrib.core.errors import ManifestError
+from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.threads import in_thread
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.editing import edit_manifest
+from toolcrib.editing.disk import content_of, editing, replace_file
+from toolcrib.editing.manifest import rewritten
 from toolcrib.manifest.references import split_address
+from toolcrib.manifest.source import read_source
 from toolcrib.workspace import Workspace
 
 
@@ -103,3 +108,68 @@ def follow_actions(document: JsonObject, name: str, addresses: Collection[str]) 
                 message = _("The agent {agent} uses {tool}, which this removes.", agent=user, tool=min(lost))
                 raise Problems({"": message})
             agent["tools"] = [next(iter(addresses)) if old in lost else old for old in addresses_of(agent)]
+
+
+def agents_in(document: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+    """Each agent, and what each profile lays over one."""
+    yield from ((str(agent.get("name")), agent) for agent in document.get("agents") or ())
+    for profile in (document.get("profiles") or {}).values():
+        yield from (profile.get("agents") or {}).items()
+
+
+def names_in(document: JsonObject) -> set[str]:
+    return {str(entry.get("name")) for section in ("tools", "agents") for entry in document.get(section) or ()}
+
+
+def moved(address: Json, old: str, new: str, names: Container[str]) -> Json:
+    """`old` is an entry, or the address of one action. `names` are the entries before the change."""
+    entry = split_address(str(address), names)
+    return new + str(address).removeprefix(old) if old in (str(address), entry and entry[0]) else address
+
+
+def rename_in_manifest(document: JsonObject, section: str, old: str, new: str) -> None:
+    names = names_in(document)
+    for _name, agent in agents_in(document):
+        if isinstance(tools := agent.get("tools"), list):
+            agent["tools"] = [moved(address, old, new, names) for address in tools]
+        elif tools:
+            agent["tools"] = moved(tools, old, new, names)
+    for profile in (document.get("profiles") or {}).values():
+        if old in profile.get(section, {}):
+            profile[section][new] = profile[section].pop(old)
+    hook, key = (document.get("webhooks") or {}).get("whatsapp") or {}, "agent" if section == "agents" else "reply_with"
+    if hook.get(key) == old:
+        hook[key] = new
+    if declared := document.get("secrets"):
+        # A name with no dot is a variable's or a field's.
+        document["secrets"] = {moved(k, old, new, names) if k != old else k: v for k, v in declared.items()}
+
+
+def rename_in_cases(path: Path, old: str, new: str, names: Container[str]) -> None:
+    from toolcrib.evals.cases import read_cases
+
+    def call(expected: Json) -> Json:
+        if isinstance(expected, list):
+            return [call(one) for one in expected]
+        return (
+            expected | {"tool": call(expected["tool"])}
+            if isinstance(expected, dict)
+            else moved(expected, old, new, names)
+        )
+
+    with editing(path.parent):
+        content = content_of(path)
+        try:
+            read_cases(path)
+        except ManifestError:
+            # There is no such file, or `toolcrib eval` will say what is wrong with it.
+            return
+        before = parse(dump(read_source(path, str(path)) or {}))
+        after = copy.deepcopy(before)
+        for case in after.get("cases") or ():
+            case |= {key: call(case[key]) for key in ("agent", "calls", "never") if case.get(key)}
+        if after == before:
+            return
+        if not os.access(path, os.W_OK):
+            raise UsageError(f'{path} is read-only, so it still names "{old}".')
+        replace_file(path, rewritten(path, content, before, after, read_cases))

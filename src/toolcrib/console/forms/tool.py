@@ -5,19 +5,31 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from toolcrib.console.forms import arguments, secrecy
+from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Field, apply, missing
 from toolcrib.console.forms.kinds import Layout, is_one_request, kind_of, layout_of, runs_code
 from toolcrib.console.language import _
 from toolcrib.core.classifier import Hint, hint_of
 from toolcrib.core.errors import NotFound, UsageError
+from toolcrib.core.secrets import MIN_LENGTH
 from toolcrib.core.values import JsonObject, canonical, dump, parse
 from toolcrib.core.variables import VARIABLE, missing_in
-from toolcrib.editing.vault import Vault, variables_in
+from toolcrib.editing.variables import NewSecrets, variables_in
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.environment import from_environment
-from toolcrib.manifest.secret_rules import declared_in
+from toolcrib.manifest.secret_rules import Declared, declared_in, settings_in, values_in
 from toolcrib.server.errors import Forbidden
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """Says whether a value is a secret. Only a box that was clicked is written down."""
+
+    label: str
+    """`${VARIABLE}`, or the name of a header or field."""
+    key: str
+    """In the manifest's `secrets`."""
+    ticked: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +39,8 @@ class ToolForm:
     entry: JsonObject
     layout: Layout
     manifest: Manifest
-    vault: Vault
-    boxes: list[secrecy.Box]
+    new_secrets: NewSecrets
+    boxes: list[Box]
     problems: dict[str, str] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
     """Variables for secrets that were written out in the entry."""
@@ -79,31 +91,31 @@ def require_no_code(entry: JsonObject, manifest: Manifest) -> None:
         raise Forbidden(_("This tool runs code on the server, so it can be changed only in the file."))
 
 
-def vault_for(document: JsonObject, manifest: Manifest) -> Vault:
-    return Vault({*manifest.variables, *variables_in(document)}, declared_in(document))
+def new_secrets_for(document: JsonObject, manifest: Manifest) -> NewSecrets:
+    return NewSecrets({*manifest.variables, *variables_in(document)}, declared_in(document))
 
 
 def opened(entry: JsonObject, document: JsonObject, manifest: Manifest, original: str = "") -> ToolForm:
     """Before anything is typed."""
     require_no_code(entry, manifest)
-    vault, layout = vault_for(document, manifest), layout_of(entry, manifest.path.parent)
-    entry = vault.lift(entry, layout.keys)
-    boxes = secrecy.boxes_for(entry, {**manifest.variables, **vault.values}, vault.declared)
-    return ToolForm(original, entry, layout, manifest, vault, boxes, held=frozenset(vault.values))
+    new_secrets, layout = new_secrets_for(document, manifest), layout_of(entry, manifest.path.parent)
+    entry = new_secrets.lift(entry, layout.keys)
+    boxes = _boxes_for(entry, {**manifest.variables, **new_secrets.values}, new_secrets.declared)
+    return ToolForm(original, entry, layout, manifest, new_secrets, boxes, held=frozenset(new_secrets.values))
 
 
 def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest) -> ToolForm:
     original = typed.get("original", "")
     stored = entry_in(document, "tools", original) if original else {}
     form = opened(stored or _draft(typed), document, manifest, original)
-    entry, vault = form.entry, form.vault
+    entry, new_secrets = form.entry, form.new_secrets
     problems = apply(form.layout.fields, typed, entry)
     if is_one_request(entry) and not problems:
         arguments.declare(entry, typed)
     for name in variables_in(entry):
         if value := typed.get(f"secret:{name}", "").strip():
             if form.may_set(name):
-                vault.values[name] = value
+                new_secrets.values[name] = value
             else:
                 problems[f"secret:{name}"] = _("This variable can be set only on the server.")
     for one in form.layout.fields:
@@ -113,22 +125,22 @@ def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest
         order = ["name", "kind", "preset", *(one.name.partition(".")[0] for one in form.layout.fields), *entry]
         entry = {key: entry[key] for key in order if key in entry}
     # What the manifest says of this entry's fields holds under its new name too.
-    vault.declared = {
+    new_secrets.declared = {
         key.replace(original, form.name, 1) if key.startswith(f"{original}.") else key: said
-        for key, said in vault.declared.items()
+        for key, said in new_secrets.declared.items()
     }
-    boxes = secrecy.boxes_for(entry, {**manifest.variables, **vault.values}, vault.declared)
-    choices = secrecy.clicked(boxes, typed)
-    vault.declared = {**vault.declared, **choices}
-    before = set(vault.values)
-    entry = vault.lift(entry, form.layout.keys)
-    for name in vault.values.keys() - set(variables_in(entry)):
-        del vault.values[name]
+    boxes = _boxes_for(entry, {**manifest.variables, **new_secrets.values}, new_secrets.declared)
+    choices = _clicked(boxes, typed)
+    new_secrets.declared = {**new_secrets.declared, **choices}
+    before = set(new_secrets.values)
+    entry = new_secrets.lift(entry, form.layout.keys)
+    for name in new_secrets.values.keys() - set(variables_in(entry)):
+        del new_secrets.values[name]
     problems = missing(form.layout.fields, entry) | problems
     if form.name != original and (form.name in manifest.tools or form.name in manifest.agents):
         problems["name"] = _("This name is taken.")
-    held, replacing = form.held | (vault.values.keys() - before), frozenset(variables_in(stored))
-    return ToolForm(original, entry, form.layout, manifest, vault, boxes, problems, held, replacing, choices)
+    held, replacing = form.held | (new_secrets.values.keys() - before), frozenset(variables_in(stored))
+    return ToolForm(original, entry, form.layout, manifest, new_secrets, boxes, problems, held, replacing, choices)
 
 
 def _reference(value: str, current: str, form: ToolForm, one: Field, document: JsonObject) -> str:
@@ -138,9 +150,9 @@ def _reference(value: str, current: str, form: ToolForm, one: Field, document: J
     name = (match["variable"] if (match := VARIABLE.fullmatch(current)) else "") or ""
     others = [entry for entry in document.get("tools") or () if str(entry.get("name")) != form.original]
     if name and form.may_set(name) and name not in variables_in(document | {"tools": others}):
-        form.vault.values[name] = value
+        form.new_secrets.values[name] = value
         return current
-    return form.vault.keep(value, form.name, one.name.removeprefix("with."))
+    return form.new_secrets.keep(value, form.name, one.name.removeprefix("with."))
 
 
 def _draft(typed: Mapping[str, str]) -> JsonObject:
@@ -159,3 +171,28 @@ def _draft(typed: Mapping[str, str]) -> JsonObject:
 
 def _out_of_date() -> UsageError:
     return UsageError(_("This form did not come from the console, or is out of date. Reload the page."))
+
+
+def _boxes_for(entry: JsonObject, variables: Mapping[str, str], declared: Declared) -> list[Box]:
+    """One for each variable, and for each header or field whose value is written out."""
+    boxes: dict[str, Box] = {}
+    for setting in settings_in(entry):
+        for one in values_in(setting, variables, declared):
+            if one.variable or one.secret or (one.place != "setting" and len(one.text) >= MIN_LENGTH):
+                label = f"${{{one.variable}}}" if one.variable else one.name
+                ticked = one.secret or (label in boxes and boxes[label].ticked)
+                boxes[label] = Box(label, one.variable or f"{setting.entry}.{one.name}", ticked)
+    return list(boxes.values())
+
+
+def _clicked(boxes: list[Box], typed: Mapping[str, str]) -> dict[str, bool]:
+    """The page says how it showed each box, since the guess may have changed with what was typed after that."""
+    states = ((box, typed.get(f"shown:{box.label}"), f"hide:{box.label}" in typed) for box in boxes)
+    return {box.key: ticked for box, shown, ticked in states if shown is not None and ticked != bool(shown)}
+
+
+def declare_secrets(document: JsonObject, choices: Declared) -> None:
+    if choices:
+        changed = {key.casefold() for key in choices}
+        kept = (document.get("secrets") or {}).items()
+        document["secrets"] = {k: v for k, v in kept if k in choices or k.casefold() not in changed} | dict(choices)

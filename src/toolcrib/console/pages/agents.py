@@ -11,7 +11,7 @@ from toolcrib.console.forms.fields import Field, Problems, apply, missing
 from toolcrib.console.forms.tool import entry_in, stamp_of
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
-from toolcrib.console.visits import Routes, Visit
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.values import JsonObject
 from toolcrib.manifest import Manifest, model_from_text
@@ -33,24 +33,24 @@ def _fields(manifest: Manifest) -> list[Field]:
 
 
 @routes.on("GET", "/agents")
-async def listing(visit: Visit) -> Response:
-    manifest = visit.manifest
-    return await visit.page(
+async def listing(request: PageRequest) -> Response:
+    manifest = request.manifest
+    return await request.page(
         "agents.html", agents=manifest.agents, diagram=diagram.draw(manifest), redact=manifest.secrets.redact
     )
 
 
 @routes.on("GET", "/agents/edit")
-async def edit(visit: Visit) -> Response:
-    return await _editor(visit, visit.text("name"))
+async def edit(request: PageRequest) -> Response:
+    return await _editor(request, request.text("name"))
 
 
 @routes.on("POST", "/agents/save")
-async def save(visit: Visit) -> Response:
-    original, manifest = visit.text("original"), visit.manifest
-    before = entry_in(await visit.console.document(), "agents", original) if original else {}
+async def save(request: PageRequest) -> Response:
+    original, manifest = request.text("original"), request.manifest
+    before = entry_in(await request.console.document(), "agents", original) if original else {}
     entry, fields = copy.deepcopy(before), _fields(manifest)
-    problems = apply(fields, visit.typed, entry)
+    problems = apply(fields, request.typed, entry)
     problems = missing(fields, entry) | problems
     if entry.get("model") != before.get("model") and "model" in entry:
         problems |= _model_problems(entry["model"], manifest)
@@ -59,30 +59,30 @@ async def save(visit: Visit) -> Response:
         problems["name"] = _("This name is taken.")
     if problems:
         raise Problems(problems)
-    had, chosen = saving.addresses_of(before), [str(address) for address in visit.form.getlist("member")]
+    had, chosen = saving.addresses_of(before), [str(address) for address in request.form.getlist("member")]
     if set(chosen) != set(had):
         entry["tools"] = [address for address in dict.fromkeys([*had, *chosen]) if address in chosen]
 
     def change(document: JsonObject, _names: object) -> None:
-        saving.put_entry(document, "agents", original, visit.text("replace") or visit.text("stamp"), entry)
+        saving.put_entry(document, "agents", original, request.text("replace") or request.text("stamp"), entry)
 
     try:
-        await saving.save(visit.console, change, renames=[(original, str(entry["name"]))])
+        await saving.save(request.console, change, renames=[(original, str(entry["name"]))])
     except ManifestError as error:
-        words = str(error).replace(str(visit.service.path), visit.service.path.name)
+        words = str(error).replace(str(request.service.path), request.service.path.name)
         for one in fields:
             if found := re.search(rf'"{re.escape(one.name)}" in agent ".*?": (.)(.*)', words):
                 raise Problems({one.name: found[1].upper() + found[2]}) from None
         raise Problems({next((one.name for one in fields if f'"{one.name}" in agent' in words), ""): words}) from None
     name = str(entry["name"])
-    return visit.in_place(await _editor(visit, name, saved=True), url("/agents/edit", name=name))
+    return request.in_place(await _editor(request, name, saved=True), url("/agents/edit", name=name))
 
 
 @routes.on("POST", "/agents/delete")
-async def delete(visit: Visit) -> Response:
-    name, stamp = visit.text("original"), visit.text("stamp")
-    await saving.save(visit.console, lambda document, _names: saving.remove_entry(document, "agents", name, stamp))
-    return visit.go("/agents")
+async def delete(request: PageRequest) -> Response:
+    name, stamp = request.text("original"), request.text("stamp")
+    await saving.save(request.console, lambda document, _names: saving.remove_entry(document, "agents", name, stamp))
+    return request.go("/agents")
 
 
 def _model_problems(names: list[str], manifest: Manifest) -> dict[str, str]:
@@ -95,14 +95,14 @@ def _model_problems(names: list[str], manifest: Manifest) -> dict[str, str]:
     return {}
 
 
-async def _editor(visit: Visit, name: str, saved: bool = False) -> Response:
-    manifest = visit.manifest
-    entry = entry_in(await visit.console.document(), "agents", name) if name else {}
+async def _editor(request: PageRequest, name: str, saved: bool = False) -> Response:
+    manifest = request.manifest
+    entry = entry_in(await request.console.document(), "agents", name) if name else {}
     chosen = saving.addresses_of(entry)
     tools = dict.fromkeys([*(address for address in chosen if address not in manifest.agents), *manifest.tools])
     team = [other for other in manifest.agents if other in chosen or not _reaches(manifest, other, name)]
     members: JsonObject = {"tools": list(tools), "team": team, "chosen": set(chosen)}
-    return await visit.page(
+    return await request.page(
         "agent.html",
         original=name,
         entry=entry,

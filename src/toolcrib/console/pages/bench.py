@@ -9,20 +9,20 @@ from functools import cache
 
 from starlette.responses import Response
 
+from toolcrib.console.draft_workspace import actions_of, manifest_with, trying
 from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Problems, read_json
 from toolcrib.console.forms.kinds import is_one_request, runs_code
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
 from toolcrib.console.language import _
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.console.timeline import timeline_of
-from toolcrib.console.trial import actions_of, manifest_with, trying
-from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import CallRecord, Run, ToolInfo
 from toolcrib.core.errors import Conflict, Unavailable
 from toolcrib.core.events import Event, Listener, new_id
 from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import JsonObject, canonical
-from toolcrib.editing.vault import variables_in
+from toolcrib.editing.variables import variables_in
 from toolcrib.manifest import AgentConfig, AgentEntry, Manifest
 from toolcrib.manifest.entries import Place
 from toolcrib.manifest.references import split_address
@@ -44,7 +44,7 @@ class Subject:
 
 
 @dataclass(frozen=True, slots=True)
-class Rehearsal:
+class BenchCall:
     subject: Subject
     address: str
     arguments: JsonObject
@@ -55,20 +55,20 @@ class Rehearsal:
 
 
 @routes.on("POST", "/bench/fields")
-async def fields(visit: Visit) -> Response:
+async def fields(request: PageRequest) -> Response:
     """The parts of the page that follow from the rest: arguments, variables and the bench's inputs."""
-    form = await _form(visit)
+    form = await _form(request)
     if form and any(one.widget == "json" and one.name in form.problems for one in form.layout.fields):
         return Response(status_code=204)
     actions, hint = [], ""
     try:
-        subject = await _subject(visit, _completed(form) if form else None)
-        async with trying(visit.service, subject.manifest) as crib:
+        subject = await _subject(request, _completed(form) if form else None)
+        async with trying(request.service, subject.manifest) as crib:
             actions = await actions_of(crib, subject.name, subject.form)
     except (Problems, Unavailable) as error:
-        hint = visit.manifest.secrets.redact(str(error))
-    chosen = _chosen(visit, actions) if actions else None
-    return visit.fragment(
+        hint = request.manifest.secrets.redact(str(error))
+    chosen = _chosen(request, actions) if actions else None
+    return request.fragment(
         "parts/derived.html",
         form=form,
         arguments=arguments.declared_in(form.entry) if form and is_one_request(form.entry) else None,
@@ -80,46 +80,50 @@ async def fields(visit: Visit) -> Response:
 
 
 @routes.on("POST", "/bench/preview")
-async def preview(visit: Visit) -> Response:
-    return visit.fragment("parts/bench_result.html", shown=(await _rehearse(visit))[1])
+async def preview(request: PageRequest) -> Response:
+    return request.fragment("parts/bench_result.html", shown=(await _preview(request))[1])
 
 
 @routes.on("POST", "/bench/send")
-async def send(visit: Visit) -> Response:
-    visit.console.require_one_machine()
-    rehearsal, shown = await _rehearse(visit)
+async def send(request: PageRequest) -> Response:
+    request.console.require_one_machine()
+    call, shown = await _preview(request)
     if not shown.success:
-        return visit.fragment("parts/bench_result.html", shown=shown)
-    sending = _once(visit, rehearsal, shown)
+        return request.fragment("parts/bench_result.html", shown=shown)
+    sending = _once(request, call, shown)
     if shown.data["effect"] == "read" and shown.data["approval"] == "allow":
-        return await _outcome(visit, await sending())
-    token = visit.console.confirmations.issue(visit.caller.name, (visit.caller.name, sending))
-    return visit.fragment("parts/bench_result.html", shown=shown, confirmation=token)
+        return await _outcome(request, await sending())
+    token = request.console.confirmations.issue(request.caller.name, (request.caller.name, sending))
+    return request.fragment("parts/bench_result.html", shown=shown, confirmation=token)
 
 
 @routes.on("POST", "/bench/confirm")
-async def confirm(visit: Visit) -> Response:
-    held = visit.console.confirmations.get(visit.text("confirmation"))
-    if not held or held[0] != visit.caller.name:
+async def confirm(request: PageRequest) -> Response:
+    held = request.console.confirmations.get(request.text("confirmation"))
+    if not held or held[0] != request.caller.name:
         raise Conflict(_("This confirmation has expired. Look under Runs before you send it again."))
-    response = await _outcome(visit, await held[1]())
+    response = await _outcome(request, await held[1]())
     response.headers["HX-Trigger"] = "recount"
     return response
 
 
 @routes.on("POST", "/bench/ask")
-async def ask(visit: Visit) -> Response:
-    visit.console.require_one_machine()
-    subject, service, question = await _subject(visit, await _form(visit)), visit.service, visit.text("question")
+async def ask(request: PageRequest) -> Response:
+    request.console.require_one_machine()
+    subject, service, question = (
+        await _subject(request, await _form(request)),
+        request.service,
+        request.text("question"),
+    )
     if not question.strip():
         raise Problems({"question": _("Fill this in.")})
-    agent = _agent_with(subject, visit.text("ask_agent"))
+    agent = _agent_with(subject, request.text("ask_agent"))
     manifest = replace(subject.manifest, agents={**subject.manifest.agents, agent.config.name: agent})
-    run_id, client = new_id("run"), _client(visit)
+    run_id, client = new_id("run"), _client(request)
 
     async def work(tell: Listener) -> Run:
         def hear(event: Event) -> None:
-            visit.console.hear(event)
+            request.console.hear(event)
             tell(event)
 
         async with trying(service, manifest) as crib:
@@ -127,7 +131,7 @@ async def ask(visit: Visit) -> Response:
             asked = RunRequest(
                 agent=agent.config.name,
                 prompt=(Part(question),),
-                principal=visit.caller.principal(client or {}),
+                principal=request.caller.principal(client or {}),
                 origin=Origin("console"),
                 dry_run=True,
                 run_id=run_id,
@@ -135,44 +139,44 @@ async def ask(visit: Visit) -> Response:
             )
             run = await crib.submit(asked, hear)
             # Nothing that was only tried should stay behind in the inbox.
-            return await crib.cancel(run_id, by=visit.caller.name) if run.pending else run
+            return await crib.cancel(run_id, by=request.caller.name) if run.pending else run
 
-    service.jobs.admit(visit.caller)
+    service.jobs.admit(request.caller)
     await service.jobs.start(run_id, work)
-    timeline = await timeline_of(service, visit.caller, run_id)
-    return visit.fragment("parts/turn.html", timeline=timeline, tried=subject.name)
+    timeline = await timeline_of(service, request.caller, run_id)
+    return request.fragment("parts/turn.html", timeline=timeline, tried=subject.name)
 
 
-async def _outcome(visit: Visit, sent: CallRecord) -> Response:
-    step = next((await timeline_of(visit.service, visit.caller, sent.run_id)).top.calls())
-    return visit.fragment("parts/bench_result.html", sent=sent, http_status=step.http_status)
+async def _outcome(request: PageRequest, sent: CallRecord) -> Response:
+    step = next((await timeline_of(request.service, request.caller, sent.run_id)).top.calls())
+    return request.fragment("parts/bench_result.html", sent=sent, http_status=step.http_status)
 
 
-async def _form(visit: Visit) -> ToolForm | None:
-    document, original = await visit.console.document(), visit.text("original")
-    if original and runs_code(entry_in(document, "tools", original), visit.manifest.path.parent):
+async def _form(request: PageRequest) -> ToolForm | None:
+    document, original = await request.console.document(), request.text("original")
+    if original and runs_code(entry_in(document, "tools", original), request.manifest.path.parent):
         return None
-    return submitted(visit.typed, document, visit.manifest)
+    return submitted(request.typed, document, request.manifest)
 
 
-async def _subject(visit: Visit, form: ToolForm | None) -> Subject:
+async def _subject(request: PageRequest, form: ToolForm | None) -> Subject:
     if form is None:
-        return Subject(visit.text("original"), visit.manifest, None)
+        return Subject(request.text("original"), request.manifest, None)
     if form.problems:
         raise Problems(form.problems)
-    return Subject(form.name, manifest_with(form, await visit.console.document()), form)
+    return Subject(form.name, manifest_with(form, await request.console.document()), form)
 
 
 def _completed(form: ToolForm) -> ToolForm:
     """With stand-ins for what is still blank, so that the bench can list arguments. Nothing is called with them."""
-    entry, values = copy.deepcopy(form.entry), dict(form.vault.values)
+    entry, values = copy.deepcopy(form.entry), dict(form.new_secrets.values)
     for one in form.layout.fields:
         if one.value_in(entry) is None and (one.required or one.name in ("host", "agent")):
             one.put(entry, one.example.partition("{{")[0] or _STAND_IN)
     if "url" not in entry or is_one_request(entry):
         known = form.manifest.variables
         values |= {name: _STAND_IN for name in variables_in(entry) if not (name in values or known.get(name))}
-    return replace(form, entry=entry, vault=replace(form.vault, values=values), problems={})
+    return replace(form, entry=entry, new_secrets=replace(form.new_secrets, values=values), problems={})
 
 
 async def _usable(crib: Workspace, subject: Subject) -> list[ToolInfo]:
@@ -185,43 +189,41 @@ async def _usable(crib: Workspace, subject: Subject) -> list[ToolInfo]:
     raise Problems({"": reason})
 
 
-def _chosen(visit: Visit, actions: list[ToolInfo]) -> ToolInfo:
-    wanted = visit.text("bench_action")
+def _chosen(request: PageRequest, actions: list[ToolInfo]) -> ToolInfo:
+    wanted = request.text("bench_action")
     return next((action for action in actions if action.name.rpartition(".")[2] == wanted), actions[0])
 
 
-def _client(visit: Visit) -> JsonObject | None:
+def _client(request: PageRequest) -> JsonObject | None:
     try:
-        client: JsonObject | None = read_json(text) if (text := visit.text("client").strip()) else None
+        client: JsonObject | None = read_json(text) if (text := request.text("client").strip()) else None
     except ValueError as error:
         raise Problems({"client": str(error)}) from None
     return client
 
 
-async def _rehearse(visit: Visit) -> tuple[Rehearsal, CallRecord]:
-    subject = await _subject(visit, await _form(visit))
-    async with trying(visit.service, subject.manifest) as crib:
-        action = _chosen(visit, await _usable(crib, subject))
-        rehearsal = Rehearsal(
-            subject, action.name, arguments.values_for(action.parameters, visit.typed), _client(visit)
-        )
-        return rehearsal, await rehearsal.dry_run(crib)
+async def _preview(request: PageRequest) -> tuple[BenchCall, CallRecord]:
+    subject = await _subject(request, await _form(request))
+    async with trying(request.service, subject.manifest) as crib:
+        action = _chosen(request, await _usable(crib, subject))
+        call = BenchCall(subject, action.name, arguments.values_for(action.parameters, request.typed), _client(request))
+        return call, await call.dry_run(crib)
 
 
-def _once(visit: Visit, rehearsal: Rehearsal, shown: CallRecord) -> Callable[[], Awaitable[CallRecord]]:
+def _once(request: PageRequest, call: BenchCall, shown: CallRecord) -> Callable[[], Awaitable[CallRecord]]:
     """What sends the call that was shown. Used again, it gives the result of the first time."""
-    service, caller, run_id = visit.service, visit.caller, new_id("run")
+    service, caller, run_id = request.service, request.caller, new_id("run")
 
     async def work(tell: Listener) -> CallRecord:
-        async with trying(service, rehearsal.subject.manifest) as crib:
-            now = await rehearsal.dry_run(crib)
+        async with trying(service, call.subject.manifest) as crib:
+            now = await call.dry_run(crib)
             if _DRAWN.sub("", canonical(now.data)) != _DRAWN.sub("", canonical(shown.data)):
                 raise Conflict(_("What would be sent has changed since it was shown. Nothing was sent."))
             # The person has just seen and confirmed it, so it is not held as the repeat of an earlier send.
             asked = RunRequest(
-                tool=rehearsal.address,
-                arguments=rehearsal.arguments,
-                principal=caller.principal(rehearsal.client or {}),
+                tool=call.address,
+                arguments=call.arguments,
+                principal=caller.principal(call.client or {}),
                 origin=Origin("console"),
                 approved_by=caller.name,
                 run_id=run_id,

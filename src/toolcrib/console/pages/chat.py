@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.console.timeline import Timeline, timeline_of
-from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import RunSummary
 from toolcrib.core.errors import NotFound, ToolcribError
 from toolcrib.core.events import new_id
@@ -25,73 +25,73 @@ _TURNS_SHOWN = 30
 
 
 @routes.on("GET", "/chat")
-async def chat(visit: Visit) -> Response:
-    service, caller, session = visit.service, visit.caller, visit.text("session")
+async def chat(request: PageRequest) -> Response:
+    service, caller, session = request.service, request.caller, request.text("session")
     agents, turns = {entry.config.name: entry.config for entry in service.agents(caller)}, []
     if session:
-        page: JsonObject = {"limit": _TURNS_SHOWN + 1, "before": visit.text("before") or None}
+        page: JsonObject = {"limit": _TURNS_SHOWN + 1, "before": request.text("before") or None}
         if not (turns := await service.runs(caller, owner=caller.name, session=session, **page)):
             raise NotFound(_("There is no such chat."))
-    return await visit.page(
+    return await request.page(
         "chat.html",
         agents=agents,
-        agent=turns[0].agent if turns else visit.text("agent") or next(iter(agents), ""),
+        agent=turns[0].agent if turns else request.text("agent") or next(iter(agents), ""),
         session=session or new_id(_PREFIX.rstrip("_")),
         timelines=await asyncio.gather(*(timeline_of(service, caller, run.id) for run in turns[:_TURNS_SHOWN][::-1])),
         earlier=len(turns) > _TURNS_SHOWN,
-        chats=await _chats(visit),
-        redact=visit.manifest.secrets.redact,
+        chats=await _chats(request),
+        redact=request.manifest.secrets.redact,
     )
 
 
 @routes.on("POST", "/chat")
-async def say(visit: Visit) -> Response:
-    service, caller, agent, session = visit.service, visit.caller, visit.text("agent"), visit.text("session")
-    prompt = (Part(visit.text("prompt")),)
+async def send(request: PageRequest) -> Response:
+    service, caller, agent, session = request.service, request.caller, request.text("agent"), request.text("session")
+    prompt = (Part(request.text("prompt")),)
     asked = RunRequest(agent=agent, prompt=prompt, origin=Origin("console"), session=session, stream_text=True)
-    job = await service.start(caller, asked, visit.text("once") or None)
+    job = await service.start(caller, asked, request.text("once") or None)
     timeline = await timeline_of(service, caller, job.run_id)
-    values: JsonObject = {"chats": await _chats(visit), "session": session, "agent": agent}
-    response = visit.fragment("parts/said.html", timeline=timeline, **values)
+    values: JsonObject = {"chats": await _chats(request), "session": session, "agent": agent}
+    response = request.fragment("parts/new_turn.html", timeline=timeline, **values)
     response.headers["HX-Replace-Url"] = url("/chat", session=session)
     return response
 
 
 @routes.on("POST", "/chat/delete")
-async def delete(visit: Visit) -> Response:
-    await visit.service.delete_session(visit.caller, visit.text("session"))
-    return visit.go("/chat")
+async def delete(request: PageRequest) -> Response:
+    await request.service.delete_session(request.caller, request.text("session"))
+    return request.go("/chat")
 
 
 @routes.on("GET", "/turns/{run}")
-async def turn(visit: Visit) -> Response:
+async def turn(request: PageRequest) -> Response:
     """A turn that waits asks for this now and then, since anyone with the right may decide."""
-    timeline = await timeline_of(visit.service, visit.caller, visit.text("run"))
-    if visit.text("seen") == str(timeline.events):
+    timeline = await timeline_of(request.service, request.caller, request.text("run"))
+    if request.text("seen") == str(timeline.events):
         return Response(status_code=204)
-    return visit.fragment("parts/turn.html", timeline=timeline, tried=visit.text("tried"))
+    return request.fragment("parts/turn.html", timeline=timeline, tried=request.text("tried"))
 
 
 @routes.on("POST", "/turns/{run}/stop")
-async def stop(visit: Visit) -> Response:
-    await visit.service.cancel(visit.caller, visit.text("run"))
-    return await turn(visit)
+async def stop(request: PageRequest) -> Response:
+    await request.service.cancel(request.caller, request.text("run"))
+    return await turn(request)
 
 
 @routes.on("GET", "/turns/{run}/live")
-async def live(visit: Visit) -> Response:
-    return event_stream(_frames(visit, await timeline_of(visit.service, visit.caller, visit.text("run"))))
+async def live(request: PageRequest) -> Response:
+    return event_stream(_frames(request, await timeline_of(request.service, request.caller, request.text("run"))))
 
 
-async def _frames(visit: Visit, timeline: Timeline) -> AsyncIterator[bytes]:
+async def _frames(request: PageRequest, timeline: Timeline) -> AsyncIterator[bytes]:
     """The turn drawn anew after each stored event, and between them the reply in pieces."""
-    service, caller, run_id = visit.service, visit.caller, timeline.run.id
+    service, caller, run_id = request.service, request.caller, timeline.run.id
 
     def drawn(event: str) -> bytes:
-        return frame(visit.html("parts/turn.html", timeline=timeline, tried=visit.text("tried")), event)
+        return frame(request.html("parts/turn.html", timeline=timeline, tried=request.text("tried")), event)
 
     def written() -> list[str]:
-        return visit.console.replies.get(run_id, [])
+        return request.console.replies.get(run_id, [])
 
     yield drawn("turn")
     yield frame("".join(pieces := written()[:]), "text")
@@ -114,7 +114,7 @@ async def _frames(visit: Visit, timeline: Timeline) -> AsyncIterator[bytes]:
         yield drawn("end")
 
 
-async def _chats(visit: Visit) -> list[RunSummary]:
+async def _chats(request: PageRequest) -> list[RunSummary]:
     """The caller's own, the latest first, each as its first run."""
-    runs = await visit.service.runs(visit.caller, owner=visit.caller.name, limit=_RUNS_LISTED)
+    runs = await request.service.runs(request.caller, owner=request.caller.name, limit=_RUNS_LISTED)
     return list({run.session_id: run for run in runs if run.session_id.startswith(_PREFIX)}.values())[:_CHATS_LISTED]

@@ -13,20 +13,29 @@ from typing import Any
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from toolcrib.console.forms import arguments, saving, secrecy
+from toolcrib.console.draft_workspace import actions_of, manifest_with, trying
+from toolcrib.console.forms import arguments, saving
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.kinds import is_one_request, kind_of, runs_code
 from toolcrib.console.forms.starters import starters
-from toolcrib.console.forms.tool import ToolForm, entry_in, opened, require_no_code, stamp_of, submitted, vault_for
+from toolcrib.console.forms.tool import (
+    ToolForm,
+    declare_secrets,
+    entry_in,
+    new_secrets_for,
+    opened,
+    require_no_code,
+    stamp_of,
+    submitted,
+)
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
-from toolcrib.console.trial import actions_of, manifest_with, trying
-from toolcrib.console.visits import Routes, Visit
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, dump
-from toolcrib.editing.drafts import Draft, snake_case
-from toolcrib.editing.variables import choose_names, renamed
+from toolcrib.editing.drafts import Draft
+from toolcrib.editing.variables import choose_names, renamed, snake_case
 from toolcrib.manifest.secret_rules import declared_in
 
 routes = Routes("admin")
@@ -35,33 +44,33 @@ _SPECS = "openapi/"
 
 
 @routes.on("GET", "/tools/new")
-async def new(visit: Visit) -> Response:
-    offered = starters(visit.manifest)
-    if starter := offered.get(visit.text("template")):
-        return await _editor(visit, await _new_form(visit, starter.entry), title=starter.title)
-    return await visit.page("starters.html", starters=offered)
+async def new(request: PageRequest) -> Response:
+    offered = starters(request.manifest)
+    if starter := offered.get(request.text("template")):
+        return await _editor(request, await _new_form(request, starter.entry), title=starter.title)
+    return await request.page("starters.html", starters=offered)
 
 
 @routes.on("POST", "/tools/curl")
-async def from_curl(visit: Visit) -> Response:
+async def from_curl(request: PageRequest) -> Response:
     from toolcrib.editing.curl import draft_from_curl
 
-    declared = declared_in(await visit.console.document())
+    declared = declared_in(await request.console.document())
     try:
-        draft = await in_thread(lambda: draft_from_curl(visit.text("curl"), declared=declared))
+        draft = await in_thread(lambda: draft_from_curl(request.text("curl"), declared=declared))
     except UsageError as error:
         raise Problems({"curl": str(error)}) from None
     # The last note is about writing placeholders in the file, which the form explains in its own way.
-    return await _imported(visit, draft, draft.notes[:-1])
+    return await _imported(request, draft, draft.notes[:-1])
 
 
 @routes.on("POST", "/tools/openapi")
-async def from_openapi(visit: Visit) -> Response:
+async def from_openapi(request: PageRequest) -> Response:
     from toolcrib.editing.openapi import draft_from_openapi
 
-    visit.console.require_one_machine()
-    upload, root = visit.form.get("file"), visit.manifest.path.parent
-    content, stem = visit.text("document").strip().encode(), "openapi"
+    request.console.require_one_machine()
+    upload, root = request.form.get("file"), request.manifest.path.parent
+    content, stem = request.text("document").strip().encode(), "openapi"
     if isinstance(upload, UploadFile) and upload.filename:
         content, stem = await upload.read(), snake_case(Path(upload.filename).stem)[:60] or stem
     if not content:
@@ -72,40 +81,40 @@ async def from_openapi(visit: Visit) -> Response:
     def read() -> Draft:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        return draft_from_openapi(path, root, base_url=visit.text("base_url").strip())
+        return draft_from_openapi(path, root, base_url=request.text("base_url").strip())
 
     try:
         draft = await in_thread(read)
     except (UsageError, Unavailable, OSError) as error:
         raise Problems({"document": str(error).replace(str(path), path.name)}) from None
-    return await _imported(visit, draft, [*draft.notes, *(f"{k}: {v}" for k, v in draft.unsupported.items())][:12])
+    return await _imported(request, draft, [*draft.notes, *(f"{k}: {v}" for k, v in draft.unsupported.items())][:12])
 
 
 @routes.on("GET", "/tools/edit")
-async def edit(visit: Visit) -> Response:
-    return await _stored(visit, visit.text("name"))
+async def edit(request: PageRequest) -> Response:
+    return await _stored(request, request.text("name"))
 
 
 @routes.on("POST", "/tools/save")
-async def save(visit: Visit) -> Response:
-    document = await visit.console.document()
-    form = submitted(visit.typed, document, visit.manifest)
+async def save(request: PageRequest) -> Response:
+    document = await request.console.document()
+    form = submitted(request.typed, document, request.manifest)
     if form.problems:
         raise Problems(form.problems)
     addresses = None
-    async with trying(visit.service, manifest_with(form, document)) as crib:
+    async with trying(request.service, manifest_with(form, document)) as crib:
         # A tool may be saved before its token is known. The list then says what it lacks.
         with suppress(Unavailable):
             addresses = [action.name for action in await actions_of(crib, form.name, form)]
     # Only the boxes that were clicked count, so that a grant made elsewhere meanwhile stays.
-    before, after = (set(visit.form.getlist(name)) for name in ("had_agent", "agent_may_use"))
+    before, after = (set(request.form.getlist(name)) for name in ("had_agent", "agent_may_use"))
 
     def change(document: JsonObject, names: Mapping[str, str]) -> None:
         if form.original:
-            require_no_code(entry_in(document, "tools", form.original), visit.manifest)
-        entry = _with_spec_kept(renamed(form.entry, names), visit.manifest.path.parent)
-        saving.put_entry(document, "tools", form.original, visit.text("replace") or visit.text("stamp"), entry)
-        secrecy.declare(document, {names.get(key, key): said for key, said in form.choices.items()})
+            require_no_code(entry_in(document, "tools", form.original), request.manifest)
+        entry = _with_spec_kept(renamed(form.entry, names), request.manifest.path.parent)
+        saving.put_entry(document, "tools", form.original, request.text("replace") or request.text("stamp"), entry)
+        declare_secrets(document, {names.get(key, key): said for key, said in form.choices.items()})
         for agent in document.get("agents") or ():
             if str(agent["name"]) in before - after:
                 saving.revoke(document, agent, form.name)
@@ -114,26 +123,28 @@ async def save(visit: Visit) -> Response:
         if addresses is not None:
             saving.follow_actions(document, form.name, addresses)
 
-    renames = [(form.original, form.name), *await _renamed_action(visit, form, addresses or [])]
-    await saving.save(visit.console, change, secrets=form.vault.values, replacing=form.replacing, renames=renames)
-    response = await _stored(visit, form.name, saved=True, lacking=addresses is None)
-    return visit.in_place(response, url("/tools/edit", name=form.name))
+    renames = [(form.original, form.name), *await _renamed_action(request, form, addresses or [])]
+    await saving.save(
+        request.console, change, secrets=form.new_secrets.values, replacing=form.replacing, renames=renames
+    )
+    response = await _stored(request, form.name, saved=True, lacking=addresses is None)
+    return request.in_place(response, url("/tools/edit", name=form.name))
 
 
 @routes.on("POST", "/tools/delete")
-async def delete(visit: Visit) -> Response:
+async def delete(request: PageRequest) -> Response:
     def change(document: JsonObject, _names: object) -> None:
-        require_no_code(entry_in(document, "tools", visit.text("original")), visit.manifest)
-        saving.remove_entry(document, "tools", visit.text("original"), visit.text("stamp"))
+        require_no_code(entry_in(document, "tools", request.text("original")), request.manifest)
+        saving.remove_entry(document, "tools", request.text("original"), request.text("stamp"))
 
-    await saving.save(visit.console, change)
-    return visit.go("/tools")
+    await saving.save(request.console, change)
+    return request.go("/tools")
 
 
-async def _renamed_action(visit: Visit, form: ToolForm, addresses: list[str]) -> list[tuple[str, str]]:
+async def _renamed_action(request: PageRequest, form: ToolForm, addresses: list[str]) -> list[tuple[str, str]]:
     """The old and the new address of a single request, both under the entry's new name."""
     if form.original and is_one_request(form.entry):
-        with visit.service.using() as crib, suppress(ToolcribError):
+        with request.service.using() as crib, suppress(ToolcribError):
             before = [
                 form.name + action.name.removeprefix(form.original) for action in await crib.actions(form.original)
             ]
@@ -141,38 +152,38 @@ async def _renamed_action(visit: Visit, form: ToolForm, addresses: list[str]) ->
     return []
 
 
-async def _new_form(visit: Visit, entry: JsonObject) -> ToolForm:
-    base, manifest = entry["name"], visit.manifest
+async def _new_form(request: PageRequest, entry: JsonObject) -> ToolForm:
+    base, manifest = entry["name"], request.manifest
     names = (base if number == 1 else f"{base}_{number}" for number in count(1))
     name = next(name for name in names if name not in manifest.tools and name not in manifest.agents)
-    return opened(entry | {"name": name}, await visit.console.document(), manifest)
+    return opened(entry | {"name": name}, await request.console.document(), manifest)
 
 
-async def _imported(visit: Visit, draft: Draft, notes: Sequence[str]) -> Response:
-    manifest, document = visit.manifest, await visit.console.document()
-    names = choose_names({}, draft.secrets, overwrite=(), reserved=vault_for(document, manifest).taken)
-    form = replace(await _new_form(visit, renamed(draft.entry, names)), held=frozenset())
-    unsaved = {names[name]: value for name, value in draft.secrets.items()} | form.vault.values
-    return visit.in_place(await _editor(visit, form, title=_("New tool"), notes=notes, unsaved=unsaved))
+async def _imported(request: PageRequest, draft: Draft, notes: Sequence[str]) -> Response:
+    manifest, document = request.manifest, await request.console.document()
+    names = choose_names({}, draft.secrets, overwrite=(), reserved=new_secrets_for(document, manifest).taken)
+    form = replace(await _new_form(request, renamed(draft.entry, names)), held=frozenset())
+    unsaved = {names[name]: value for name, value in draft.secrets.items()} | form.new_secrets.values
+    return request.in_place(await _editor(request, form, title=_("New tool"), notes=notes, unsaved=unsaved))
 
 
-async def _stored(visit: Visit, name: str, **more: Any) -> Response:
-    document, manifest = await visit.console.document(), visit.manifest
+async def _stored(request: PageRequest, name: str, **more: Any) -> Response:
+    document, manifest = await request.console.document(), request.manifest
     entry = entry_in(document, "tools", name)
     users = [str(agent["name"]) for agent in document.get("agents") or () if saving.granted(document, agent, name)]
     if runs_code(entry, manifest.path.parent):
-        shown = manifest.secrets.redact_value(vault_for(document, manifest).lift(entry))
+        shown = manifest.secrets.redact_value(new_secrets_for(document, manifest).lift(entry))
         place = manifest.tools[name].place.at() if name in manifest.tools else str(manifest.path)
         values = {"kind": kind_of(entry), "entry": shown, "place": Path(place).name, "agents": list(manifest.agents)}
-        return await visit.page("editor.html", title=name, original=name, users=users, **values)
+        return await request.page("editor.html", title=name, original=name, users=users, **values)
     return await _editor(
-        visit, opened(entry, document, manifest, name), title=name, users=users, stamp=stamp_of(entry), **more
+        request, opened(entry, document, manifest, name), title=name, users=users, stamp=stamp_of(entry), **more
     )
 
 
-async def _editor(visit: Visit, form: ToolForm, **more: Any) -> Response:
+async def _editor(request: PageRequest, form: ToolForm, **more: Any) -> Response:
     shown = {"kind", "preset", "enabled", "parameters", *form.layout.keys}
-    return await visit.page(
+    return await request.page(
         "editor.html",
         form=form,
         kind=kind_of(form.entry),
@@ -180,7 +191,7 @@ async def _editor(visit: Visit, form: ToolForm, **more: Any) -> Response:
         draft="" if form.original else dump(form.entry),
         arguments=arguments.declared_in(form.entry) if is_one_request(form.entry) else None,
         unshown=[key for key in form.entry if key not in shown],
-        agents=list(visit.manifest.agents),
+        agents=list(request.manifest.agents),
         **more,
     )
 

@@ -13,8 +13,8 @@ from starlette.responses import Response, StreamingResponse
 
 from toolcrib.console import charts
 from toolcrib.console.language import _
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.console.timeline import timeline_of
-from toolcrib.console.visits import Routes, Visit
 from toolcrib.core.documents import RunStatus
 from toolcrib.core.errors import ManifestError, NotFound, ToolError, UsageError
 from toolcrib.core.folders import folder_of
@@ -26,43 +26,45 @@ _PAGE = 50
 
 
 @routes.on("GET", "/runs")
-async def listing(visit: Visit) -> Response:
-    filters: JsonObject = {name: visit.text(name).strip() or None for name in ("agent", "status", "owner")}
-    runs = await visit.service.runs(visit.caller, limit=_PAGE + 1, before=visit.text("before") or None, **filters)
-    now = datetime.now(ZoneInfo(zone) if (zone := visit.manifest.timezone) else None)
+async def listing(request: PageRequest) -> Response:
+    filters: JsonObject = {name: request.text(name).strip() or None for name in ("agent", "status", "owner")}
+    runs = await request.service.runs(request.caller, limit=_PAGE + 1, before=request.text("before") or None, **filters)
+    now = datetime.now(ZoneInfo(zone) if (zone := request.manifest.timezone) else None)
     first = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(charts.DAYS - 1)
-    with visit.service.using() as crib:
+    with request.service.using() as crib:
         days = charts.days_from(first.date(), await crib.daily_counts(first.timestamp(), **filters))
-    return await visit.page(
+    return await request.page(
         "runs.html",
         runs=runs[:_PAGE],
         more=len(runs) > _PAGE,
-        paged=bool(visit.text("before")),
+        paged=bool(request.text("before")),
         filters=filters,
         days=days,
         top=charts.axis_top(max(day.runs for day in days)),
-        agents=list(visit.manifest.agents),
+        agents=list(request.manifest.agents),
         statuses=get_args(RunStatus),
     )
 
 
 @routes.on("GET", "/runs/{run}")
-async def one(visit: Visit) -> Response:
-    return await visit.page("run.html", timeline=await timeline_of(visit.service, visit.caller, visit.text("run")))
+async def one(request: PageRequest) -> Response:
+    return await request.page(
+        "run.html", timeline=await timeline_of(request.service, request.caller, request.text("run"))
+    )
 
 
 @routes.on("POST", "/runs/{run}/cancel", "admin")
-async def cancel(visit: Visit) -> Response:
-    return visit.go(f"/runs/{(await visit.service.cancel(visit.caller, visit.text('run'))).id}")
+async def cancel(request: PageRequest) -> Response:
+    return request.go(f"/runs/{(await request.service.cancel(request.caller, request.text('run'))).id}")
 
 
 @routes.on("POST", "/runs/{run}/case", "admin")
-async def keep_as_case(visit: Visit) -> Response:
+async def keep_as_case(request: PageRequest) -> Response:
     from toolcrib.evals import plan, save_case
 
-    visit.console.require_one_machine()
-    run = await visit.service.get_run(visit.caller, visit.text("run"))
-    with visit.service.using() as crib, TemporaryDirectory() as folder:
+    request.console.require_one_machine()
+    run = await request.service.get_run(request.caller, request.text("run"))
+    with request.service.using() as crib, TemporaryDirectory() as folder:
         # A try can use a tool that is not saved or not granted, and one such case would stop every `toolcrib eval`.
         await save_case(crib, run, alone := Path(folder) / "case.yaml")
         try:
@@ -71,22 +73,22 @@ async def keep_as_case(visit: Visit) -> Response:
             reason = str(error).splitlines()[0].partition('": ')[2]
             advice = _("This case could not be run, so it was not saved. Save the tool and give it to the agent first.")
             raise UsageError(f"{advice}\n{reason[:1].upper()}{reason[1:]}") from None
-        return visit.fragment("parts/case_saved.html", name=await save_case(crib, run))
+        return request.fragment("parts/case_saved.html", name=await save_case(crib, run))
 
 
 @routes.on("GET", "/runs/{run}/transcript")
-async def transcript(visit: Visit) -> Response:
-    with visit.service.using() as crib:
-        return visit.fragment("parts/transcript.html", messages=await crib.transcript(visit.text("run")))
+async def transcript(request: PageRequest) -> Response:
+    with request.service.using() as crib:
+        return request.fragment("parts/transcript.html", messages=await crib.transcript(request.text("run")))
 
 
 @routes.on("GET", "/runs/{run}/file", "admin", "approver", "user")
-async def download(visit: Visit) -> Response:
+async def download(request: PageRequest) -> Response:
     """Only a file that this run made. Outside a user's folder, only while no one else's run has made one so named."""
-    name, root, owner = visit.text("name"), visit.manifest.path.parent.resolve(), visit.caller.owner
-    top = await visit.service.top_run(visit.caller, visit.text("run"))
+    name, root, owner = request.text("name"), request.manifest.path.parent.resolve(), request.caller.owner
+    top = await request.service.top_run(request.caller, request.text("run"))
     files, gone = (root / "files").resolve(), NotFound(_("This file is not there any more."))
-    with visit.service.using() as crib:
+    with request.service.using() as crib:
         events = await crib.events(top.id)
         own = folder_of(files, events[0].data.get("person", ""))
         made = {Path(os.path.normpath(root / file)) for event in events for file in event.data.get("files", ())}

@@ -9,7 +9,7 @@ from toolcrib.console.forms.kinds import kind_of, runs_code
 from toolcrib.console.forms.saving import save
 from toolcrib.console.forms.tool import entry_in, require_no_code
 from toolcrib.console.language import _
-from toolcrib.console.visits import Routes, Visit
+from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError, Unavailable, UsageError
 from toolcrib.core.values import JsonObject
@@ -37,34 +37,34 @@ class Row:
 
 
 @routes.on("GET", "/tools")
-async def listing(visit: Visit) -> Response:
-    search, start = visit.text("q"), int(text) if (text := visit.text("start")[:9]).isdecimal() else 0
-    with visit.service.using() as crib:
+async def listing(request: PageRequest) -> Response:
+    search, start = request.text("q"), int(text) if (text := request.text("start")[:9]).isdecimal() else 0
+    with request.service.using() as crib:
         entries, words = crib.manifest.tools.values(), search.casefold().split()
         found = [entry for entry in entries if all(map(_words_of(entry).__contains__, words))]
         found.sort(key=lambda entry: not all(word in entry.name.casefold() for word in words))
         rows = await _rows(crib, found[start : start + _PAGE])
     counts = {"total": len(entries), "found": len(found), "start": start, "size": _PAGE}
-    return await visit.page("tools.html", rows=rows, search=search, **counts)
+    return await request.page("tools.html", rows=rows, search=search, **counts)
 
 
 @routes.on("POST", "/tools/switch")
-async def switch(visit: Visit) -> Response:
-    name, wanted = visit.text("name"), visit.text("on") == "true"
+async def switch(request: PageRequest) -> Response:
+    name, wanted = request.text("name"), request.text("on") == "true"
 
     def change(document: JsonObject, _names: object) -> None:
-        require_no_code(entry := entry_in(document, "tools", name), visit.manifest)
+        require_no_code(entry := entry_in(document, "tools", name), request.manifest)
         if wanted:
             entry.pop("enabled", None)
         else:
             entry["enabled"] = False
 
-    await save(visit.console, change)
-    with visit.service.using() as crib:
+    await save(request.console, change)
+    with request.service.using() as crib:
         (row,) = await _rows(crib, [crib.manifest.tools[name]])
     if row.enabled != wanted:
-        raise UsageError(_("It is saved, but the profile {name} overrides it.", name=visit.manifest.profile))
-    return visit.fragment("parts/tool_row.html", row=row)
+        raise UsageError(_("It is saved, but the profile {name} overrides it.", name=request.manifest.profile))
+    return request.fragment("parts/tool_row.html", row=row)
 
 
 def _words_of(entry: ToolEntry) -> str:

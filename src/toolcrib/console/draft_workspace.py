@@ -11,8 +11,7 @@ from toolcrib.console.forms.tool import ToolForm
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.editing.variables import choose_names, renamed
-from toolcrib.editing.vault import variables_in
+from toolcrib.editing.variables import choose_names, renamed, variables_in
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, ToolEntry
 from toolcrib.manifest.entries import Place
@@ -32,10 +31,12 @@ def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     lines = {one.name: number for number, one in enumerate(form.layout.fields, 1)}
     profile = ((document.get("profiles") or {}).get(live.profile) or {}).get("tools") or {}
     # As when it is saved, a new value must not reach another entry that has a variable of that name.
-    names = choose_names(live.variables, form.vault.values, overwrite=form.replacing, reserved=variables_in(document))
+    names = choose_names(
+        live.variables, form.new_secrets.values, overwrite=form.replacing, reserved=variables_in(document)
+    )
     source = overlay(_lined(renamed(form.entry, names), lines), _lined(profile.get(form.original) or {}, lines))
-    variables = {**live.variables, **{names[name]: value for name, value in form.vault.values.items()}}
-    declared = {names.get(key, key): said for key, said in form.vault.declared.items()}
+    variables = {**live.variables, **{names[name]: value for name, value in form.new_secrets.values.items()}}
+    declared = {names.get(key, key): said for key, said in form.new_secrets.declared.items()}
     secrets = find_secrets([source, document], variables, declared_in(document) | declared)
     kind, place = load_kind(kind_of(source)), Place("form", f'tool "{form.name}"', source)
     try:

@@ -23,7 +23,7 @@ from toolcrib.server.errors import Forbidden, Unauthorized, status_of
 from toolcrib.server.service import Service
 from toolcrib.workspace.keys import Role
 
-__all__ = ["ROOT", "Route", "Routes", "Visit", "endpoint"]
+__all__ = ["ROOT", "PageRequest", "Route", "Routes", "endpoint"]
 
 _MAX_FIELDS = 20_000
 _HEADERS = {
@@ -37,8 +37,8 @@ _HEADERS = {
 
 
 @dataclass
-class Visit:
-    request: Request
+class PageRequest:
+    http: Request
     console: Console
     form: FormData = field(default_factory=FormData)
     signed_in: Caller | None = None
@@ -60,7 +60,7 @@ class Visit:
 
     @property
     def wants_fragment(self) -> bool:
-        return "hx-request" in self.request.headers
+        return "hx-request" in self.http.headers
 
     @property
     def typed(self) -> dict[str, str]:
@@ -68,7 +68,7 @@ class Visit:
 
     def text(self, name: str) -> str:
         """A value of the path, the form or the query."""
-        value = self.request.path_params.get(name) or self.form.get(name) or self.request.query_params.get(name)
+        value = self.http.path_params.get(name) or self.form.get(name) or self.http.query_params.get(name)
         return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
     def html(self, template: str, **values: Any) -> str:
@@ -82,7 +82,7 @@ class Visit:
         frame = {
             "waiting": len(await self.service.pending(self.caller)) if role in ("admin", "approver") else 0,
             "broken": self.service.status["error"] if role == "admin" else None,
-            "theme": self.request.cookies.get("toolcrib_theme", ""),
+            "theme": self.http.cookies.get("toolcrib_theme", ""),
         }
         return self.fragment(template, status, **frame, **values)
 
@@ -97,11 +97,11 @@ class Visit:
         return Response(headers={"HX-Redirect": url}) if self.wants_fragment else RedirectResponse(url, 303)
 
     def cookie(self, name: str) -> str:
-        return self.request.cookies.get(self._cookie_name(name), "")
+        return self.http.cookies.get(self._cookie_name(name), "")
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int | None = None) -> None:
-        headers = self.request.headers
-        schemes = (self.request.url.scheme, headers.get("x-forwarded-proto", ""), headers.get("origin", ""))
+        headers = self.http.headers
+        schemes = (self.http.url.scheme, headers.get("x-forwarded-proto", ""), headers.get("origin", ""))
         secure = any(scheme.startswith("https") for scheme in schemes)
         response.set_cookie(self._cookie_name(name), value, seconds, path="/", secure=secure, httponly=True)
 
@@ -112,7 +112,7 @@ class Visit:
         return f"toolcrib_{name}_{hashlib.sha256(bytes(self.service.path.absolute())).hexdigest()[:8]}"
 
 
-Handler = Callable[[Visit], Awaitable[Response]]
+Handler = Callable[[PageRequest], Awaitable[Response]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,19 +137,19 @@ class Routes(list[Route]):
 
 
 def endpoint(console: Console, route: Route) -> Callable[[Request], Awaitable[Response]]:
-    async def answer(request: Request) -> Response:
-        language.set(choose(request.cookies.get("toolcrib_language", ""), request.headers.get("accept-language", "")))
-        visit = Visit(request, console)
-        visit.csrf = visit.cookie("csrf") or secrets.token_urlsafe(32)
+    async def answer(http: Request) -> Response:
+        language.set(choose(http.cookies.get("toolcrib_language", ""), http.headers.get("accept-language", "")))
+        request = PageRequest(http, console)
+        request.csrf = request.cookie("csrf") or secrets.token_urlsafe(32)
         try:
-            await _admit(visit, route)
-            response = await route.handler(visit)
+            await _authorize(request, route)
+            response = await route.handler(request)
         except ToolcribError as error:
-            response = await _explain(visit, error)
+            response = await _explain(request, error)
         finally:
-            await visit.form.close()
-        if not visit.cookie("csrf") and isinstance(response, HTMLResponse):
-            visit.set_cookie(response, "csrf", visit.csrf)
+            await request.form.close()
+        if not request.cookie("csrf") and isinstance(response, HTMLResponse):
+            request.set_cookie(response, "csrf", request.csrf)
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return response
@@ -157,33 +157,33 @@ def endpoint(console: Console, route: Route) -> Callable[[Request], Awaitable[Re
     return answer
 
 
-async def _admit(visit: Visit, route: Route) -> None:
-    request, keys = visit.request, visit.service.keys
-    visit.signed_in = await visit.console.sessions.caller(visit.cookie("session"))
+async def _authorize(request: PageRequest, route: Route) -> None:
+    http, keys = request.http, request.service.keys
+    request.signed_in = await request.console.sessions.caller(request.cookie("session"))
     if route.roles:
-        keys.count_request(visit.caller)
-        if visit.caller.role not in route.roles:
+        keys.count_request(request.caller)
+        if request.caller.role not in route.roles:
             raise Forbidden(_("Your key's role does not allow this."))
-    if request.method == "POST":
-        visit.form = await request.form(max_fields=_MAX_FIELDS, max_part_size=visit.service.limits.body_bytes)
-        token = request.headers.get("x-csrf-token") or str(visit.form.get("csrf", ""))
+    if http.method == "POST":
+        request.form = await http.form(max_fields=_MAX_FIELDS, max_part_size=request.service.limits.body_bytes)
+        token = http.headers.get("x-csrf-token") or str(request.form.get("csrf", ""))
         # A sibling host or port could plant both the cookie and the token, but not this header.
-        ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-        if not (ours and hmac.compare_digest(token.encode(), visit.csrf.encode())):
+        ours = http.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+        if not (ours and hmac.compare_digest(token.encode(), request.csrf.encode())):
             raise Forbidden(_("This form did not come from the console, or is out of date. Reload the page."))
 
 
-async def _explain(visit: Visit, error: ToolcribError) -> Response:
-    request, status, redact = visit.request, status_of(error)[0], visit.manifest.secrets.redact
+async def _explain(request: PageRequest, error: ToolcribError) -> Response:
+    http, status, redact = request.http, status_of(error)[0], request.manifest.secrets.redact
     if isinstance(error, Problems):
         problems = {name: redact(text) for name, text in error.by_field.items()}
-        response = visit.fragment("parts/problems.html", 422, problems=problems, newer=error.newer)
-    elif visit.wants_fragment:
-        response = visit.fragment("parts/toast.html", status, message=redact(str(error)), signed_out=status == 401)
+        response = request.fragment("parts/problems.html", 422, problems=problems, newer=error.newer)
+    elif request.wants_fragment:
+        response = request.fragment("parts/toast.html", status, message=redact(str(error)), signed_out=status == 401)
         response.headers.update({"HX-Retarget": "#toast", "HX-Reswap": "innerHTML", "HX-Reselect": ".toast"})
     elif isinstance(error, Unauthorized):
-        wanted = f"{request.url.path}?{request.url.query}".removeprefix(ROOT).rstrip("?")
-        response = visit.go("/sign-in", **({"next": wanted} if request.method == "GET" and wanted != "/" else {}))
+        wanted = f"{http.url.path}?{http.url.query}".removeprefix(ROOT).rstrip("?")
+        response = request.go("/sign-in", **({"next": wanted} if http.method == "GET" and wanted != "/" else {}))
     else:
-        response = await visit.page("error.html", status, code=status, message=redact(str(error)))
+        response = await request.page("error.html", status, code=status, message=redact(str(error)))
     return response
