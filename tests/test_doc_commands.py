@@ -4,13 +4,12 @@ import json
 import re
 import shlex
 import subprocess
-from contextlib import contextmanager
 
 import httpx2
 import pytest
 import typer
 
-from tests.manual import PAGES, blocks
+from tests.manual import PAGES, blocks, scripted, served
 from tests.needs import ROOT
 from tests.servers.web import WebServer
 from toolcrib.cli import app
@@ -21,9 +20,9 @@ PROGRAM = typer.main.get_command(app)
 
 def lines(page):
     """What is typed in its shell blocks. In a `console` block, a line with no prompt is output."""
-    for text in blocks(page, "(?:sh|console)"):
-        for line in text.replace("\\\n", " ").splitlines():
-            yield re.sub(r"^[$>] (\.venv\\Scripts\\)?", "", line)
+    for language, prompt in ("sh", ""), ("console", r"[$>] (?:\.venv\\Scripts\\)?"):
+        for text in blocks(page, language):
+            yield from re.findall(rf"^{prompt}(.+)", text.replace("\\\n", " "), re.M)
 
 
 def find(words):
@@ -60,21 +59,6 @@ def test_a_command_that_the_text_mentions_exists_with_its_options():
             assert {word for word in words if re.match(r"--?\w", word)} <= known, f"{page.name}: {mention}"
 
 
-@contextmanager
-def _serving(site, words):
-    """Yields its address and the key that it printed."""
-    with site.start(*words, "--port", "0") as process:
-        try:
-            printed = ""
-            while "Serving on" not in printed:
-                line = process.stdout.readline()
-                assert line, process.stderr.read()
-                printed += line
-            yield re.search(r"http://[\d.:]+", printed)[0], re.search(r"tck_\w+", printed)[0]
-        finally:
-            process.terminate()
-
-
 def test_the_readme_leads_from_an_empty_folder_to_an_approved_write(site):
     readme = ROOT / "README.md"
     typed = list(lines(readme))
@@ -87,8 +71,9 @@ def test_the_readme_leads_from_an_empty_folder_to_an_approved_write(site):
     with ScriptedServer(*script) as model, WebServer().on("POST /orders/120/refunds", {"ok": True}) as billing:
         assert site.cli(*words(init)).returncode == 0
         (manifest,) = blocks(readme, "yaml")
-        scripted = f'{{provider: openai-compatible, model: m, base_url: "{model.url}"}}'
-        site.write(manifest.replace("ollama:qwen3", scripted).replace("https://billing.example.com", billing.url))
+        site.write(
+            manifest.replace("ollama:qwen3", scripted(model)).replace("https://billing.example.com", billing.url)
+        )
         subprocess.run(secret, shell=True, cwd=site.folder, check=True)
         seen, shown = [], ""
         for line in steps:
@@ -99,6 +84,6 @@ def test_the_readme_leads_from_an_empty_folder_to_an_approved_write(site):
     assert seen == [("check", 0, 0), ("run", 3, 0), ("pending", 0, 0), ("approve", 0, 1)]
     assert billing.requests[0].headers["Authorization"] == "Bearer your-token"
     assert "Refunded." in shown
-    with _serving(site, words(serve)) as (url, key):
+    with served(site, words(serve)) as (url, key):
         runs = httpx2.get(f"{url}/v1/runs", headers={"Authorization": f"Bearer {key}"}, trust_env=False).json()
     assert [run["status"] for run in runs] == ["completed"]
