@@ -6,16 +6,16 @@ BIN = .venv/bin
 demo: .venv/with-local
 	$(BIN)/toolcrib demo
 
-test: .venv/with-local .venv/with-test
+test: .venv/with-test
 	$(BIN)/pytest -q -n auto --dist loadfile
 
-lint: .venv/with-local .venv/with-test .venv/with-lint
+lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/with-local
+docs: .venv/with-test
 	$(BIN)/python docs/generate.py
 
 .venv/with-%: pyproject.toml constraints.txt | $(BIN)/pip

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from toolcrib.core.tools import Setup as Setup
     from toolcrib.core.tools import Tool as Tool
     from toolcrib.workspace import BlockingWorkspace as BlockingWorkspace
+    from toolcrib.workspace import ToolRegistry as ToolRegistry
     from toolcrib.workspace import Workspace as Workspace
 
 # Imported on first use, so that `toolcrib --help` and the embedded model's process start quickly.
@@ -29,7 +30,7 @@ _HOMES = {
     "core.results": ("Result",),
     "core.settings": ("ToolConfig",),
     "core.tools": ("CallContext", "Kind", "Setup", "Tool"),
-    "workspace": ("BlockingWorkspace", "Workspace"),
+    "workspace": ("BlockingWorkspace", "ToolRegistry", "Workspace"),
 }
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import SettingError, suggest
@@ -22,26 +22,33 @@ _KEYWORDS = (
     *"properties required additionalProperties multipleOf".split(),
 )
 _LONGEST_PATTERN_MATCH = 1000
+_STRICTEST_FIRST = ("deny", "ask", "allow")
 
 
 def verdict(tool: Tool, rules: Sequence[ApprovalRule], arguments: JsonObject) -> Verdict:
     """The strictest rule that matches decides. A rule with no conditions is the default, but `deny` always wins."""
     values = tool.rule_values(arguments) if tool.rule_values and any(rule.when for rule in rules) else arguments
-    defaults: list[Verdict] = [rule.then for rule in rules if not rule.when]
     matched = {rule.then for rule in rules if rule.when and _matches(rule, values, tool)}
-    if "deny" in defaults or "deny" in matched:
-        return "deny"
-    if matched:
-        return "ask" if "ask" in matched else "allow"
+    if (default := _default(tool, rules)) == "deny" or not matched:
+        return default
+    return min(matched, key=_STRICTEST_FIRST.index)
+
+
+def may_ask(tool: Tool, rules: Sequence[ApprovalRule]) -> Literal["always", "sometimes"] | None:
+    """Whether the calls that are not denied wait for a person, whatever their arguments or only for some."""
+    if (default := _default(tool, rules)) == "deny":
+        return None
+    outcomes = {default, *(rule.then for rule in rules if rule.when)}
+    if tool.always_ask or "allow" not in outcomes:
+        return "always"
+    return "sometimes" if "ask" in outcomes else None
+
+
+def _default(tool: Tool, rules: Sequence[ApprovalRule]) -> Verdict:
+    if stated := [rule.then for rule in rules if not rule.when]:
+        return min(stated, key=_STRICTEST_FIRST.index)
     # A list of conditional allows would mean nothing if whatever it left out were allowed too.
-    lists_what_is_allowed = any(rule.then == "allow" for rule in rules)
-    return (
-        min(defaults, key=("ask", "allow").index)
-        if defaults
-        else "allow"
-        if tool.effect == "read" and not lists_what_is_allowed
-        else "ask"
-    )
+    return "allow" if tool.effect == "read" and not any(rule.then == "allow" for rule in rules) else "ask"
 
 
 def check_rules(rules: Sequence[ApprovalRule], tools: Sequence[Tool]) -> None:

@@ -1,24 +1,33 @@
 """An agent's system prompt. What changes least comes first, so that providers can cache it."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from toolcrib.core.messages import Message
+from toolcrib.core.request import Principal
 from toolcrib.core.values import dump
 from toolcrib.engine.execution import failure
+from toolcrib.engine.policy import may_ask
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.registry import Action
+from toolcrib.engine.state import RunState
 from toolcrib.engine.team import Agent
 from toolcrib.manifest import Manifest
+from toolcrib.privacy import safe_cut
+
+_DETAIL = re.compile(r"\{\{\s*client\.([\w-]+)\s*\}\}")
+_DETAIL_CHARS = 200
 
 
-async def system_prompt(agent: Agent, question: str, manifest: Manifest, notify: Callable[[str], None]) -> Message:
-    config = agent.config
-    parts = [prompt("agent", name=config.name, description=config.description), config.instructions]
+async def system_prompt(agent: Agent, run: RunState, manifest: Manifest, notify: Callable[[str], None]) -> Message:
+    config, request = agent.config, run.request
+    parts = [prompt("agent", name=config.name, description=config.description)]
+    parts += _instructions(config.instructions, request.principal)
     if agent.members:
-        parts.append(prompt("tools"))
+        parts += [prompt("tools"), *_approvals(agent)]
     if config.output_schema is not None:
         parts.append(prompt("output_schema", schema=dump(config.output_schema)))
     problems = list(agent.unavailable)
@@ -26,12 +35,41 @@ async def system_prompt(agent: Agent, question: str, manifest: Manifest, notify:
     for briefing, tool in {tool.briefing: tool for tool in tools if tool.briefing}.items():
         try:
             async with asyncio.timeout(tool.timeout):
-                parts.append(await briefing(question))
+                parts.append(await briefing(run.prompt.text))
         except Exception as error:
             problems.append(f'The tool "{tool.name}" is not ready: {failure(tool, error).message}')
     for problem in problems:
         notify(problem)
     now = datetime.now(ZoneInfo(manifest.timezone)) if manifest.timezone else datetime.now().astimezone()
     zone = ", ".join(filter(None, [manifest.timezone, f"UTC{now.isoformat()[-6:]}"]))
-    parts += [*problems, prompt("today", date=f"{now:%A %Y-%m-%d}", zone=zone)]
+    channel = "another agent" if run.parent else request.origin.channel
+    parts += [*problems, prompt("channel", channel=channel) if channel else ""]
+    parts.append(prompt("today", date=f"{now:%A %Y-%m-%d}", time=f"{now:%H:%M}", zone=zone))
     return Message("system", manifest.secrets.redact("\n\n".join(part.strip() for part in parts if part.strip())))
+
+
+def _instructions(template: str, principal: Principal) -> list[str]:
+    """Each `{{ client.name }}` filled in once, on one line, so that a detail cannot pass for an instruction."""
+    details = principal.details
+
+    def detail(match: re.Match[str]) -> str:
+        if (value := details.get(match[1])) is None:
+            return "(unknown)"
+        text = " ".join((value if isinstance(value, str) else dump(value)).split())
+        return text if len(text) <= _DETAIL_CHARS else f"{text[: safe_cut(text, _DETAIL_CHARS)]}…"
+
+    claimed = [name for name in dict.fromkeys(_DETAIL.findall(template)) if name in principal.claimed]
+    return [_DETAIL.sub(detail, template), prompt("claimed", names=", ".join(claimed)) if claimed else ""]
+
+
+def _approvals(agent: Agent) -> list[str]:
+    """Which tools will ask. Of more than it is offered at once, only the first are named."""
+    groups: dict[str, list[str]] = {}
+    for name, address in agent.addresses.items():
+        if isinstance(member := agent.members[address], Action) and (when := may_ask(member.tool, member.rules)):
+            groups.setdefault("" if when == "always" else " in some cases", []).append(name)
+    most = agent.config.max_tools
+    return [
+        prompt("approval", when=when, names=", ".join(names[:most]) + (" and others" if names[most:] else ""))
+        for when, names in groups.items()
+    ]

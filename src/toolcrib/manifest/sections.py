@@ -42,7 +42,7 @@ class AgentConfig(Settings):
     description: str = ""
     """What it does, in words that help another agent choose it."""
     instructions: str = ""
-    """How it should work. They become part of its system prompt."""
+    """How it should work. They become part of its system prompt, with `{{ client.NAME }}` filled in."""
     model: TextList = Field(["default"], min_length=1)
     """A name under `models`, or `provider:model`. A list is an order of fallback."""
     routes: list[Route] = []
@@ -152,7 +152,7 @@ class Document(Settings):
     profiles: dict[str, Profile] = {}
     """Changes for one environment, chosen with --profile or TOOLCRIB_PROFILE."""
     timezone: str | None = None
-    """The IANA time zone in which agents are told today's date. By default, the machine's."""
+    """The IANA time zone in which agents are told the date and time. By default, the machine's."""
     secrets: dict[str, StrictBool] = {}
     """`true` or `false` for a variable, a header or field, or `TOOL.FIELD`: whether its value is a secret."""
     privacy: Privacy = Field(default_factory=Privacy)

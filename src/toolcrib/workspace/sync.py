@@ -6,8 +6,11 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
+from toolcrib.core.errors import NotFound, suggest
+from toolcrib.workspace.callables import ToolFunction, with_adapters
 from toolcrib.workspace.workspace import Workspace
 
 
@@ -38,11 +41,11 @@ class BlockingWorkspace:
             self._thread.join()
             self._loop.close()
 
-    def function(self, address: str) -> Callable[..., Any]:
-        return self._blocking(self._blocking(self._workspace.function)(address))
+    def function(self, address: str) -> ToolFunction:
+        return with_adapters(self._blocking(self._blocking(self._workspace.function)(address)))
 
-    def functions(self) -> list[Callable[..., Any]]:
-        return [self._blocking(function) for function in self._blocking(self._workspace.functions)()]
+    def functions(self) -> list[ToolFunction]:
+        return [with_adapters(self._blocking(function)) for function in self._blocking(self._workspace.functions)()]
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._workspace, name)
@@ -60,3 +63,30 @@ class BlockingWorkspace:
         # Frameworks that unwrap a function would take this one for async.
         del wait.__wrapped__
         return wait
+
+
+class ToolRegistry(AbstractContextManager["ToolRegistry"]):
+    """A manifest's tools as plain functions. Their calls pass the same guards as an agent's."""
+
+    def __init__(self, path: str | os.PathLike[str] = "config/tools.yaml", *, profile: str | None = None) -> None:
+        self.workspace = BlockingWorkspace.open(path, profile=profile)
+        """For all else, such as deciding about a write that waits."""
+
+    def get_tool_method(self, tool: str, method: str | None = None) -> ToolFunction:
+        """By the names in the manifest. `method` can be left out where the tool has only one."""
+        actions = {one.name.removeprefix(f"{tool}."): one.name for one in self.workspace.actions(tool)}
+        if function := getattr(getattr(self.workspace.manifest.tools.get(tool), "config", None), "function", None):
+            actions[function.replace(":", ".").rpartition(".")[2]] = tool
+        if method is not None and method not in actions:
+            raise NotFound(f'The tool "{tool}" has no method "{method}"{suggest(method, actions)}')
+        return self.workspace.function(tool if method is None else actions[method])
+
+    def get_all_callable_tools(self) -> list[ToolFunction]:
+        """Those that are enabled and available, each with a `name` that is legal for every model."""
+        return self.workspace.functions()
+
+    def close(self) -> None:
+        self.workspace.close()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
