@@ -14,7 +14,7 @@ from toolcrib.core.documents import Pending, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
 from toolcrib.core.results import Result
-from toolcrib.core.tools import CallContext
+from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
 from toolcrib.engine.execution import execute, failure
@@ -25,6 +25,7 @@ from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.audit import Twin
 from toolcrib.manifest import Manifest
+from toolcrib.privacy import copied_from_files
 
 SECRET_IN_ARGUMENTS = "The arguments hold a secret, so they cannot be stored for later. Put it in the tool's settings."
 _CHANGED = "The tool, or what it would send, has changed since it was approved."
@@ -190,6 +191,9 @@ class Pipeline:
         if doubt and result.status == "error":
             result = Result("unknown", f"{doubt.message} A second attempt failed: {result.message}")
         more = {"seconds": round(time.monotonic() - began, 4), **self._traces(context, result)}
+        # Recorded, because the file may be gone by the time that a later run shows this result again.
+        if run.agent and (found := await copied_from_files(result, Setup(self.manifest.path).files_of(context))):
+            more["identifiers"] = found
         if result.status != "unknown":
             self.finish(run, step, result, **more)
         elif writes:

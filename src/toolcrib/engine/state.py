@@ -48,6 +48,8 @@ class Step:
     seconds: float = 0.0
     abridged: JsonObject | None = None
     """For a large result of an earlier run, in place of its data: the `head` of that as JSON, and its `length`."""
+    identifiers: dict[str, str] = field(default_factory=dict)
+    """The class of each number in the result that only the file it came from shows to be an identifier."""
     delivery: JsonObject | None = None
     shown: dict[int, Message] = field(default_factory=dict)
     """The result as a model is shown it, by size limit."""
@@ -187,6 +189,7 @@ class RunState:
         else:
             step.result = Result(data["status"], data["message"], data["data"])
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
+            step.identifiers = data.get("identifiers", {})
 
 
 def pending_in(event: Event) -> Pending:

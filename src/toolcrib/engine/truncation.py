@@ -38,7 +38,7 @@ def result_message(step: Step, chars: int) -> Message:
         end = safe_cut(text, chars)
         text = f"{text[:end]}\n{prompt('truncated', shown=end, total=total, call_id=step.call.id)}"
     message = Message("tool", text, call_id=step.call.id, is_error=not (step.result and step.result.success))
-    message.memo["cut"] = cut
+    message.memo.update(cut=cut, identifiers=step.identifiers)
     if step.result:
         step.shown[chars], step.data_text = message, ""
     return message
