@@ -1,6 +1,8 @@
 """The pages of the manual, and the examples in them."""
 
 import re
+import shlex
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -25,6 +27,12 @@ def transcript(page):
     """Each command of its `console` blocks, with the lines of output that are shown under it."""
     steps = [step for text in blocks(page, "console") for step in re.split(r"^\$ ", text, flags=re.M)[1:]]
     return [(command, shown) for command, *shown in map(str.splitlines, steps)]
+
+
+def type_in(site, command):
+    if command.startswith("toolcrib "):
+        return site.cli(*shlex.split(command)[1:])
+    return subprocess.run(command, shell=True, cwd=site.folder, capture_output=True, text=True, check=True)
 
 
 def scripted(server):

@@ -1,5 +1,6 @@
 """The manual stays true: generated pages are current, links lead somewhere, and its manifests load."""
 
+import ast
 import json
 import re
 import runpy
@@ -30,7 +31,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+    names = (page.relative_to(ROOT).as_posix() for page in PAGES)
+    assert [name for name in names if f"]({name}" not in readme] == ["README.md"]
 
 
 @pytest.mark.parametrize("text", examples("yaml"))
@@ -60,3 +62,11 @@ def test_no_page_installs_toolcrib_by_name():
     """That name on PyPI is not ours."""
     by_name = re.compile(r"toolcrib\[|install\s+['\"]?toolcrib")
     assert [page.name for page in PAGES if by_name.search(page.read_text(encoding="utf-8"))] == []
+
+
+def test_the_messages_under_troubleshooting_are_toolcribs_own():
+    trees = (ast.parse(path.read_bytes()) for path in ROOT.glob("src/toolcrib/**/*.py"))
+    texts = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    messages = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.M)
+    assert messages
+    assert [part for message in messages for part in message.split("…") if part.strip() not in texts] == []

@@ -1,12 +1,10 @@
 """The tutorial's commands, in its order, print what it shows."""
 
 import re
-import shlex
-import subprocess
 
 import httpx2
 
-from tests.manual import blocks, served, transcript, with_model
+from tests.manual import blocks, served, transcript, type_in, with_model
 from tests.needs import ROOT
 from toolcrib.testing import ScriptedServer, call
 
@@ -18,12 +16,6 @@ MESSAGE = {"to": "ana@example.com", "subject": "Your order", "body": "It is read
 def steady(text):
     """Without what differs from run to run: ids, times and the width of columns."""
     return re.sub(r"\bp_\w+|\d{8}-\d{6}", "…", " ".join(text.split()))
-
-
-def type_in(site, command):
-    if command.startswith("toolcrib "):
-        return site.cli(*shlex.split(command)[1:])
-    return subprocess.run(command, shell=True, cwd=site.folder, capture_output=True, text=True, check=True)
 
 
 def test_it_leads_from_an_empty_folder_to_an_approved_write(site):
