@@ -11,10 +11,9 @@ from toolcrib.core.values import Json, JsonObject
 from toolcrib.editing.drafts import Draft
 from toolcrib.editing.variables import snake_case, variable_name
 from toolcrib.kinds.http import literal
-from toolcrib.kinds.openapi.cache import load_api
+from toolcrib.kinds.openapi.config import SENDABLE, no_variables, select, server_of, token_url
 from toolcrib.kinds.openapi.operations import Api, Operation, Scheme
-from toolcrib.kinds.openapi.security import SENDABLE, no_variables, token_url
-from toolcrib.kinds.openapi.selection import select, server_of
+from toolcrib.kinds.openapi.reading import load_api
 from toolcrib.manifest.environment import read_variables
 
 _MANY = 40

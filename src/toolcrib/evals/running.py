@@ -62,7 +62,7 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
         return Outcome(trial, model, "error", (trial.obstacle,))
     began, errors = time.monotonic(), []
 
-    def hear(event: Event) -> None:
+    def listen(event: Event) -> None:
         # Of a child too, whose parent may well go on to a plausible answer.
         if event.type == "run.finished" and event.data["status"] == "failed":
             if event.data.get("cause") == "no_reply":
@@ -71,7 +71,7 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
             on_event(event)
 
     try:
-        run = await _run(crib, trial, model, hear)
+        run = await _run(crib, trial, model, listen)
     except ToolcribError as error:
         return Outcome(trial, model, "error", (crib.manifest.secrets.redact(str(error)),))
     except Exception as error:
@@ -90,7 +90,7 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
 async def _run(crib: Workspace, trial: Trial, model: str | None, listener: Listener) -> Run:
     case, run_id, picked = trial.case, new_id("run"), False
 
-    def hear(event: Event) -> None:
+    def listen(event: Event) -> None:
         nonlocal picked
         listener(event)
         # A search for tools is not yet a pick.
@@ -109,7 +109,7 @@ async def _run(crib: Workspace, trial: Trial, model: str | None, listener: Liste
             run_id=run_id,
             history=[(turn.prompt, turn.answer) for turn in case.history],
             dry_run=True,
-            on_event=hear,
+            on_event=listen,
         )
     )
     try:

@@ -10,9 +10,9 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.adapting import adapted
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Service
 from toolcrib.kinds.http.identity import as_set, filled_in
+from toolcrib.kinds.http.service import adapted
 
 _REPO = r"^[A-Za-z0-9_-]+/[A-Za-z0-9_.-]+$"
 _NAMES = {"type": "array", "items": {"type": "string"}, "required": False}

@@ -11,9 +11,9 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.adapting import adapted
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpError, HttpRequest, HttpService, Paging, Service
 from toolcrib.kinds.http.identity import filled_in
+from toolcrib.kinds.http.service import adapted
 
 _ERRORS = Errors(
     message="[errorMessages, errors][?@]",

@@ -19,8 +19,7 @@ from toolcrib.core.values import Json, JsonObject, parse
 from toolcrib.core.variables import VARIABLE
 from toolcrib.kinds import load_kind
 from toolcrib.kinds.http import HttpConfig
-from toolcrib.kinds.http.filters import as_text
-from toolcrib.kinds.http.template import with_variables
+from toolcrib.kinds.http.template import as_text, with_variables
 
 FOLDER = Path(__file__).parent.parent / "presets"
 Checked = TypeVar("Checked", bound=BaseModel)

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolcrib.kinds.email.addresses import Mailbox, has_control
-from toolcrib.kinds.email.letter import Letter
-from toolcrib.kinds.email.mime import render
+from toolcrib.kinds.email.message import Message, render
 
 ALLOW_OUR_OWN = [{"when": {"to": "*@example.com"}, "then": "allow"}]
 
@@ -90,7 +89,7 @@ async def test_an_encoded_word_stays_text(server, workspace, send, files):
 @given(st.text(max_size=300).map(str.strip).filter(lambda text: not has_control(text)))
 def test_any_subject_or_name_leaves_the_headers_whole(text):
     box = Mailbox(text, "ana", "example.com")
-    content = render(Letter(box, {"to": [box, box], "cc": [], "bcc": []}, text, text, []), "<1@example.com>")
+    content = render(Message(box, {"to": [box, box], "cc": [], "bcc": []}, text, text, []), "<1@example.com>")
     message = message_from_bytes(content, policy=policy.default)
     assert message["Subject"] == text
     assert [address.addr_spec for address in message["To"].addresses] == ["ana@example.com"] * 2

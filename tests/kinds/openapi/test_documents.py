@@ -7,9 +7,8 @@ import pytest
 from benchmarks.openapi_import import measure
 from tests.needs import public_data
 from toolcrib.core.errors import UsageError
-from toolcrib.kinds.openapi.cache import load_api
 from toolcrib.kinds.openapi.document import parse_document
-from toolcrib.kinds.openapi.reading import read_api
+from toolcrib.kinds.openapi.reading import load_api, read_api
 from toolcrib.kinds.openapi.schemas import MAX_CHARACTERS, fit
 
 

@@ -8,8 +8,7 @@ from toolcrib.console.forms.fields import Field, Problems, Widget, is_untouched,
 from toolcrib.console.language import _
 from toolcrib.core.errors import SettingError
 from toolcrib.core.values import Json, JsonObject, dump
-from toolcrib.kinds.http.filters import as_list
-from toolcrib.kinds.http.template import Parser
+from toolcrib.kinds.http.template import Parser, as_list
 
 TYPES = ("string", "integer", "number", "boolean", "array", "object", "any")
 _TEMPLATES = "base_url url query headers body form multipart text file message save_as".split()

@@ -12,8 +12,7 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.email.config import EmailConfig, check_server, read_sender
-from toolcrib.kinds.email.letter import Letter, identity, read_letter, read_recipients
-from toolcrib.kinds.email.mime import render
+from toolcrib.kinds.email.message import Message, identity, read_message, read_recipients, render
 from toolcrib.kinds.email.smtp import Server, list_refusals, submit
 from toolcrib.kinds.files import create_file, require_unchanged
 
@@ -40,8 +39,8 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
     sender = read_sender(config)
     server = None if config.outbox else await _server(config, setup)
 
-    async def read(arguments: JsonObject, context: CallContext) -> Letter:
-        return await in_thread(partial(read_letter, arguments, sender, config, setup.files_of(context), context))
+    async def read(arguments: JsonObject, context: CallContext) -> Message:
+        return await in_thread(partial(read_message, arguments, sender, config, setup.files_of(context), context))
 
     async def preview(arguments: JsonObject, context: CallContext) -> JsonObject:
         shown = await in_thread((await read(arguments, context)).preview)
@@ -55,12 +54,12 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
     async def run(arguments: JsonObject, context: CallContext) -> Result:
         # Ahead of the pipeline's limit, which could not tell a message that left from one that did not.
         deadline = asyncio.get_running_loop().time() + context.timeout - min(0.5, context.timeout / 5)
-        letter = await read(arguments, context)
-        require_unchanged(context, "attachments", (await in_thread(letter.preview))["attachments"])
+        mail = await read(arguments, context)
+        require_unchanged(context, "attachments", (await in_thread(mail.preview))["attachments"])
         message_id = f"<{context.idempotency_key or secrets.token_hex(16)}@{sender.domain}>"
-        content = await in_thread(partial(render, letter, message_id))
+        content = await in_thread(partial(render, mail, message_id))
         if server:
-            return _accepted(letter, message_id, await submit(server, letter, content, deadline, context.confirm))
+            return _accepted(mail, message_id, await submit(server, mail, content, deadline, context.confirm))
         await context.confirm()
         file = await in_thread(partial(_keep, content, config.outbox, setup, context))
         return Result.ok({"message_id": message_id, "file": file}, f"Saved as {file}. Nothing was sent.")
@@ -100,8 +99,8 @@ def _keep(content: bytes, outbox: str, setup: Setup, context: CallContext) -> st
     return f"{outbox.rstrip('/')}/{file.name}"
 
 
-def _accepted(letter: Letter, message_id: str, refused: dict[str, str]) -> Result:
-    accepted = [address for address in letter.envelope if address not in refused]
+def _accepted(mail: Message, message_id: str, refused: dict[str, str]) -> Result:
+    accepted = [address for address in mail.envelope if address not in refused]
     data: JsonObject = {"message_id": message_id, "accepted": accepted}
     message = f"The mail server accepted the message for {', '.join(accepted)}."
     if refused:

@@ -11,7 +11,7 @@ import aiosmtplib
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.kinds.email.config import EmailConfig
-from toolcrib.kinds.email.letter import Letter
+from toolcrib.kinds.email.message import Message
 
 _GREETING_SECONDS = 20
 _QUIT_SECONDS = 1
@@ -28,7 +28,7 @@ class Server:
 
 
 async def submit(
-    server: Server, letter: Letter, content: bytes, deadline: float, confirm: Callable[[], Awaitable[None]]
+    server: Server, mail: Message, content: bytes, deadline: float, confirm: Callable[[], Awaitable[None]]
 ) -> dict[str, str]:
     """Hand over the message by `deadline` on the loop's clock. Returns the refused recipients, each with its reason."""
     config, clock = server.config, asyncio.get_running_loop().time
@@ -45,8 +45,8 @@ async def submit(
             async with asyncio.timeout_at(deadline):
                 await client.connect(timeout=min(_GREETING_SECONDS, (deadline - clock()) * 0.9))
                 client.timeout = None
-                await _sign_in(client, server, letter)
-                refused = await _address(client, server, letter, len(content))
+                await _sign_in(client, server, mail)
+                refused = await _address(client, server, mail, len(content))
                 await confirm()
         except _FAILURES as error:
             raise ToolError(f"{_explain(error, server)} Nothing was sent.") from error
@@ -65,7 +65,7 @@ async def submit(
         return refused
 
 
-async def _sign_in(client: aiosmtplib.SMTP, server: Server, letter: Letter) -> None:
+async def _sign_in(client: aiosmtplib.SMTP, server: Server, mail: Message) -> None:
     config = server.config
     await client.ehlo()
     if config.protection == "starttls":
@@ -74,25 +74,25 @@ async def _sign_in(client: aiosmtplib.SMTP, server: Server, letter: Letter) -> N
         await client.starttls()
         await client.ehlo()
     if config.password:
-        await client.login(config.username or letter.sender.address, config.password)
+        await client.login(config.username or mail.sender.address, config.password)
 
 
-async def _address(client: aiosmtplib.SMTP, server: Server, letter: Letter, size: int) -> dict[str, str]:
+async def _address(client: aiosmtplib.SMTP, server: Server, mail: Message, size: int) -> dict[str, str]:
     options = [f"SIZE={size}"] if client.supports_extension("size") else []
-    if letter.needs_utf8:
+    if mail.needs_utf8:
         if not client.supports_extension("smtputf8"):
             raise ToolError(f"{server} lacks SMTPUTF8, which an address with non-ASCII letters before the @ needs.")
         options += ["SMTPUTF8", *(["BODY=8BITMIME"] if client.supports_extension("8bitmime") else [])]
-    await client.mail(letter.sender.address, options=options, encoding="utf-8")
+    await client.mail(mail.sender.address, options=options, encoding="utf-8")
     refused = {}
-    for address in letter.envelope:
+    for address in mail.envelope:
         try:
             await client.rcpt(address, encoding="utf-8")
         except aiosmtplib.SMTPRecipientRefused as error:
             if not client.is_connected:
                 raise
             refused[address] = _reply(error)
-    if len(refused) == len(letter.envelope):
+    if len(refused) == len(mail.envelope):
         raise ToolError(f"{server} refused every recipient: {list_refusals(refused)}. Nothing was sent.")
     return refused
 

@@ -11,10 +11,9 @@ Text from elsewhere goes in as a variable, or through `literal`, so that it is n
 
 from toolcrib.core.tools import Kind, Setup, Tool
 from toolcrib.kinds.http.config import Auth, Errors, HttpAction, HttpConfig, HttpRequest, HttpService, Paging
-from toolcrib.kinds.http.endpoint import Endpoint
-from toolcrib.kinds.http.service import Service
+from toolcrib.kinds.http.messages import HttpError
+from toolcrib.kinds.http.service import Endpoint, Service
 from toolcrib.kinds.http.template import literal
-from toolcrib.kinds.http.wire import HttpError
 
 __all__ = [
     "KIND",

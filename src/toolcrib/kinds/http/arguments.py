@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from toolcrib.core.errors import SettingError, ToolError, suggest
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.core.variables import VARIABLE
-from toolcrib.kinds.http.filters import FILTERS, as_list
-from toolcrib.kinds.http.template import Slot, with_variables
+from toolcrib.kinds.http.template import FILTERS, Slot, as_list, with_variables
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _TYPE_NAMES = (*_TYPES.values(), "null", "any")
@@ -51,7 +50,7 @@ def declare(
 ) -> Arguments:
     properties, required, definitions = {}, [], {}
     for name in dict.fromkeys([*(name for name in declared if name in slots), *slots]):
-        schema = _spelled_out(name, declared.get(name, {}), variables)
+        schema = _full_schema(name, declared.get(name, {}), variables)
         definitions.update(schema.pop("$defs", {}))
         stated = schema.pop("required") if isinstance(schema.get("required"), bool) else None
         if stated and "default" in schema:
@@ -75,7 +74,7 @@ def check_used(declared: Mapping[str, object], used: Mapping[str, object]) -> No
             raise SettingError(f'the parameter "{name}" is not used{advice}', "parameters", name)
 
 
-def _spelled_out(name: str, written: JsonObject | str, variables: Mapping[str, str]) -> JsonObject:
+def _full_schema(name: str, written: JsonObject | str, variables: Mapping[str, str]) -> JsonObject:
     if isinstance(written, str):
         written = {"type" if written in _TYPE_NAMES else "description": written}
     schema: JsonObject = _filled(written, variables)

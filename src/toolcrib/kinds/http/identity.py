@@ -6,8 +6,8 @@ from pathlib import PureWindowsPath
 from urllib.parse import parse_qsl
 
 from toolcrib.core.values import Json, JsonObject, dump, parse
-from toolcrib.kinds.http.filters import as_list, as_text
-from toolcrib.kinds.http.wire import header
+from toolcrib.kinds.http.messages import header
+from toolcrib.kinds.http.template import as_list, as_text
 
 
 def identity(preview: JsonObject, *, raw_file: bool = False, json_text: bool = False) -> JsonObject:

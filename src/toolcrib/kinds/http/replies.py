@@ -16,15 +16,15 @@ from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, parse
 from toolcrib.kinds.files import create_file
 from toolcrib.kinds.http.config import Errors
-from toolcrib.kinds.http.filters import as_text
-from toolcrib.kinds.http.wire import Failure, Reply
+from toolcrib.kinds.http.messages import Failure, Reply
+from toolcrib.kinds.http.template import as_text
 
 BINARY: Json = object()
 _TEXT = re.compile(r"^text/|[/+-](xml|json|yaml|ndjson|jsonl|javascript|urlencoded|csv|graphql|sql|toml)$")
-_PASSING = (408, 429, 500, 502, 503, 504)
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
 # Any other 5xx can come after the work was done: from a crash, or from a gateway that lost touch. So can a 408.
 _SURELY_NOT_DONE = (501, 505, 511)
-_MAX_WORDS = 600
+_MAX_QUOTED = 600
 MISFIT = (ValueError, TypeError, ArithmeticError)
 """What JMESPath raises for data that an expression does not fit. Not all of it is the library's own error."""
 
@@ -72,7 +72,7 @@ def data_of(reply: Reply) -> Json:
 
 
 @dataclass(frozen=True, slots=True)
-class Judge:
+class ReplyChecker:
     """Tells success from failure by one action's rules."""
 
     rules: Errors
@@ -86,7 +86,7 @@ class Judge:
             data = data_of(reply)
         except ValueError as error:
             if succeeded and not as_file:
-                raise Failure(f"The reply (HTTP {reply.status}) is not valid JSON: {error}.", doubtful=True) from None
+                raise Failure(f"The reply (HTTP {reply.status}) is not valid JSON: {error}.", maybe_done=True) from None
             data = reply.content.decode(errors="replace")
         readable = None if data is BINARY else data
         # A proxy's sign-in page, or the web site at a wrong base_url, answers 200 too.
@@ -97,21 +97,21 @@ class Judge:
         code = search(self.rules.code, readable)
         codes = [*([] if code is None else [as_text(code)]), str(reply.status)]
         if any(code in self.rules.already_done for code in codes):
-            raise AlreadyDone(self._words(reply, readable, codes))
-        if succeeded and not self._says_why(readable):
+            raise AlreadyDone(self._message(reply, readable, codes))
+        if succeeded and not self._has_reason(readable):
             said = self._quoted(reply, readable)
             text = f"The reply (HTTP {reply.status}) is not what this tool expects{': ' if said else ''}{said}."
-            raise Failure(f"{text} Check its address.", doubtful=True, reply=reply)
+            raise Failure(f"{text} Check its address.", maybe_done=True, reply=reply)
         limited = reply.status == 403 and "Retry-After" in reply.headers
-        doubtful = (
+        maybe_done = (
             reply.status == 408
             or (reply.status >= 500 and reply.status not in _SURELY_NOT_DONE)
             or any(code in self.rules.unknown for code in codes)
         )
-        words = self._words(reply, readable, codes)
-        raise Failure(words, doubtful=doubtful, passing=limited or reply.status in _PASSING, reply=reply)
+        words = self._message(reply, readable, codes)
+        raise Failure(words, maybe_done=maybe_done, transient=limited or reply.status in _TRANSIENT, reply=reply)
 
-    def _says_why(self, data: Json) -> bool:
+    def _has_reason(self, data: Json) -> bool:
         """A 2xx that lacks the form of the service's errors is no word from the service that it failed."""
         reasons = [search(expression, data) for expression in (self.rules.code, self.rules.message) if expression]
         return isinstance(data, dict | list) and (not reasons or any(map(_is_true, reasons)))
@@ -122,9 +122,9 @@ class Judge:
             said = re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|$)|<[^<>]*>", " ", said)
         # Redacted before it is cut, or half a secret would get through.
         words = " ".join(self.redact(as_text(said)).split())
-        return f"{words[:_MAX_WORDS]}…" if len(words) > _MAX_WORDS else words.rstrip(".")
+        return f"{words[:_MAX_QUOTED]}…" if len(words) > _MAX_QUOTED else words.rstrip(".")
 
-    def _words(self, reply: Reply, data: Json, codes: list[str]) -> str:
+    def _message(self, reply: Reply, data: Json, codes: list[str]) -> str:
         words = self._quoted(reply, data)
         head = f"HTTP {reply.status}" if reply.status >= 300 else f"The service reported an error (HTTP {reply.status})"
         head += f", code {codes[0]}" if len(codes) > 1 and codes[0] not in words else ""

@@ -1,30 +1,133 @@
 """Making endpoints and tools from declared requests. Sibling kinds build on this."""
 
-from collections.abc import Iterator, Mapping
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.core.errors import SettingError, Unavailable
-from toolcrib.core.settings import ActionSettings, ToolConfig
-from toolcrib.core.tools import DEFAULT_TIMEOUT, Setup, Tool
-from toolcrib.kinds.http.arguments import check_used, declare
-from toolcrib.kinds.http.auth import Credential, basic, credential
-from toolcrib.kinds.http.blueprint import Blueprint, parse_request
-from toolcrib.kinds.http.config import Auth, Errors, HttpAction, HttpRequest, HttpService
-from toolcrib.kinds.http.endpoint import Endpoint
-from toolcrib.kinds.http.identity import identity
-from toolcrib.kinds.http.replies import Judge, check_expression
-from toolcrib.kinds.http.template import Parser, Slot, Text, with_variables
-from toolcrib.kinds.http.wire import Reply, Request
+import jmespath
 
+from toolcrib.core.errors import SettingError, ToolError, Unavailable
+from toolcrib.core.results import Result
+from toolcrib.core.settings import ActionSettings, ToolConfig
+from toolcrib.core.threads import in_thread
+from toolcrib.core.tools import DEFAULT_TIMEOUT, CallContext, Setup, Tool
+from toolcrib.core.values import Json, JsonObject
+from toolcrib.kinds.files import require_unchanged
+from toolcrib.kinds.http.arguments import Arguments, check_used, declare
+from toolcrib.kinds.http.auth import Credential, basic, credential, hidden
+from toolcrib.kinds.http.config import Auth, Errors, HttpAction, HttpRequest, HttpService, Paging
+from toolcrib.kinds.http.exchange import Exchange, fetch_pages
+from toolcrib.kinds.http.identity import identity
+from toolcrib.kinds.http.messages import Reply, Request
+from toolcrib.kinds.http.replies import BINARY, MISFIT, AlreadyDone, ReplyChecker, check_expression, save, search
+from toolcrib.kinds.http.request_template import RequestTemplate, parse_request
+from toolcrib.kinds.http.template import ABSENT, Parser, Scope, Slot, Template, Text, with_variables
+
+if TYPE_CHECKING:
+    from toolcrib.kinds.http.transport import Transport
 if TYPE_CHECKING:
     import ssl
 
     from toolcrib.kinds.http.transport import Transport
 
 _READS = ("GET", "HEAD", "OPTIONS")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Endpoint:
+    service: HttpService
+    transport: Callable[[], "Transport"]
+    files_of: Callable[[CallContext], Path]
+    template: RequestTemplate
+    arguments: Arguments
+    credentials: Sequence[Credential]
+    checker: ReplyChecker
+    writes: bool
+    idempotent: bool
+    paging: Paging | None
+    pick: str
+    message: Template
+    save_as: Template
+
+    async def preview(self, arguments: JsonObject, context: CallContext) -> JsonObject:
+        """The request that `send` would make, without its credentials. Nothing is sent."""
+        scope = Scope(self.arguments.values(arguments), context)
+        request = await self.template.fill(scope, self.files_of(context))
+        request = hidden(request, self.credentials, self.template.headers, scope)
+        shown = {"method": request.method, "url": request.url, "headers": dict(request.headers)}
+        if request.body is None:
+            return shown
+        if self.template.body and self.template.body.kind == "multipart":
+            # The boundary is drawn anew each time.
+            shown["headers"] = {**request.headers, "Content-Type": "multipart/form-data"}
+        return shown | {"body": request.body.shown}
+
+    async def send(self, arguments: JsonObject, context: CallContext) -> Result:
+        """A successful Result. Raises ToolError where nothing changed, and OutcomeUnknown where it may have."""
+        # Ending just before the pipeline's own limit lets the error say how far the request got.
+        deadline = asyncio.get_running_loop().time() + context.timeout - min(context.timeout / 20, 0.25)
+        scope = Scope(self.arguments.values(arguments), context)
+        request = await self.template.fill(scope, self.files_of(context))
+        if self.template.body and self.template.body.reads_files:
+            require_unchanged(context, "body", request.body and request.body.shown)
+        name = "" if (name := scope.text(self.save_as)) is ABSENT else name
+        exchange = Exchange(
+            self.transport(),
+            self.credentials,
+            self.checker,
+            self.writes,
+            repeatable=self.idempotent or not self.writes,
+            retries=self.service.retries,
+            as_file=bool(name),
+            seconds=context.timeout,
+            deadline=deadline,
+            statuses=context.http_statuses,
+            confirm=context.confirm,
+        )
+        if self.paging:
+            items, note = await fetch_pages(exchange, request, self.paging, int(self.service.max_reply_mb * 1e6))
+            return Result.ok(self._picked(items), f"{self._message(scope, items)} {note}".strip())
+        try:
+            reply, data = await exchange.answer(request)
+        except AlreadyDone as done:
+            return Result.ok(None, f"It had already been carried out. {done}")
+        try:
+            return await self._result(scope, reply, data, name)
+        except ToolError as error:
+            if not self.writes:
+                raise
+            return Result.ok(None, f"It was carried out (HTTP {reply.status}), but its reply is lost. {error}")
+
+    async def _result(self, scope: Scope, reply: Reply, data: Json, name: str) -> Result:
+        if name or data is BINARY:
+            saved = await in_thread(lambda: save(reply, name, self.files_of(scope.context), scope.context))
+            return Result.ok(saved, f'{self._message(scope, saved)} The reply is saved as "{saved["file"]}".'.strip())
+        if self.template.method in ("HEAD", "OPTIONS") and data is None:
+            data = {key.lower(): value for key, value in reply.headers.items() if key.lower() != "set-cookie"}
+        elif data is None and "Location" in reply.headers:
+            data = {"location": reply.headers["Location"]}
+        picked, message = self._picked(data), self._message(scope, data)
+        if picked is None and data is not None and not message:
+            message = f"HTTP {reply.status}. The tool's pick expression found nothing in the reply."
+        return Result.ok(picked, message or (f"HTTP {reply.status}." if self.writes or data is None else ""))
+
+    def _picked(self, data: Json) -> Json:
+        try:
+            return jmespath.search(self.pick, data) if self.pick and data is not None else data
+        except MISFIT:
+            # The error's own text quotes the reply, which `pick` may be there to keep from the model.
+            raise ToolError(f'The tool\'s pick expression, "{self.pick}", does not fit the reply.') from None
+
+    def _message(self, scope: Scope, data: Json) -> str:
+        if not isinstance(self.message, Text):
+            return "" if self.message is ABSENT else str(self.message)
+        scope = Scope(scope.arguments, scope.context, reply=partial(search, data=data))
+        parts = (part if isinstance(part, str) else scope.text(Text((part,))) for part in self.message.parts)
+        return "".join(part for part in parts if part is not ABSENT)
 
 
 class Service:
@@ -37,10 +140,10 @@ class Service:
         self._config = config
         self._setup = setup
         self._variables = setup.variables if variables is None else variables
-        self._tls = self._trusting(self._text(config.ca_file)) if config.ca_file else None
+        self._tls = self._tls_context(self._text(config.ca_file)) if config.ca_file else None
         self._transport: Transport | None = None
         self._credentials: dict[str, Credential | None] = {}
-        self._judge = self._new_judge(config.errors or Errors())
+        self._checker = self._new_checker(config.errors or Errors())
         setup.cleanup.push_async_callback(self._close)
 
     def tools(self, entry: ToolConfig, actions: Mapping[str, HttpAction]) -> list[Tool]:
@@ -85,11 +188,11 @@ class Service:
         config, parser = self._config, Parser(self._variables)
         writes = effect == "write" if effect else request.method not in _READS
         key_header = self._text(request.idempotency_header or config.idempotency_header) if writes else ""
-        blueprint = parse_request(parser, config, request, key_header)
+        template = parse_request(parser, config, request, key_header)
         save_as, message = (parser.value(getattr(request, key), (key,)) for key in ("save_as", "message"))
         check_used(request.parameters, parser.arguments)
         arguments = declare(parser.arguments, config.parameters | request.parameters, self._variables)
-        for slot in blueprint.url.path_slots:
+        for slot in template.url.path_slots:
             if slot.source == "argument" and arguments.may_be_absent(slot.name):
                 text = f'"{slot.name}" is part of the path, so it must be required or have a default.'
                 raise SettingError(text, "parameters", slot.name)
@@ -97,15 +200,15 @@ class Service:
             if isinstance(part, Slot) and part.source == "reply":
                 check_expression(part.name, "message")
         check_expression(pick := self._text(request.pick), "pick")
-        _check_paging(request, blueprint, writes)
+        _check_paging(request, template, writes)
         return Endpoint(
             service=config,
             transport=self._connect,
             files_of=self._setup.files_of,
-            blueprint=blueprint,
+            template=template,
             arguments=arguments,
-            credentials=self._credentials_of(request, blueprint),
-            judge=replace(self._judge_of(request), expects_json=bool(pick and not request.save_as)),
+            credentials=self._credentials_of(request, template),
+            checker=replace(self._checker_of(request), expects_json=bool(pick and not request.save_as)),
             writes=writes,
             idempotent=bool(key_header) if idempotent is None else idempotent,
             paging=request.paging,
@@ -129,9 +232,9 @@ class Service:
     def _text(self, text: str) -> str:
         return with_variables(text, self._variables)
 
-    def _credentials_of(self, request: HttpRequest, blueprint: Blueprint) -> list[Credential]:
+    def _credentials_of(self, request: HttpRequest, template: RequestTemplate) -> list[Credential]:
         written = self._config.auth if request.auth is None else request.auth
-        found = [basic(*blueprint.url.login, self._setup)] if blueprint.url.login else []
+        found = [basic(*template.url.login, self._setup)] if template.url.login else []
         for auth in [written] if isinstance(written, Auth) else written or []:
             # Actions that repeat a credential share its access token.
             if (key := repr(vars(auth))) not in self._credentials:
@@ -139,21 +242,21 @@ class Service:
             found += filter(None, [self._credentials[key]])
         return found
 
-    def _judge_of(self, request: HttpRequest) -> Judge:
+    def _checker_of(self, request: HttpRequest) -> ReplyChecker:
         own, shared = request.errors, self._config.errors or Errors()
         if own is None:
-            return self._judge
+            return self._checker
         changes = {key: getattr(own, key) for key in own.model_fields_set}
-        return self._new_judge(shared.model_copy(update=changes | {"hints": shared.hints | own.hints}))
+        return self._new_checker(shared.model_copy(update=changes | {"hints": shared.hints | own.hints}))
 
-    def _new_judge(self, rules: Errors) -> Judge:
+    def _new_checker(self, rules: Errors) -> ReplyChecker:
         expressions = {key: self._text(getattr(rules, key)) for key in ("when", "message", "code")}
         for key, expression in expressions.items():
             check_expression(expression, "errors", key)
         hints = {code: self._text(hint) for code, hint in rules.hints.items()}
-        return Judge(rules.model_copy(update={**expressions, "hints": hints}), self._setup.secrets.redact)
+        return ReplyChecker(rules.model_copy(update={**expressions, "hints": hints}), self._setup.secrets.redact)
 
-    def _trusting(self, name: str) -> "ssl.SSLContext | None":
+    def _tls_context(self, name: str) -> "ssl.SSLContext | None":
         import ssl
 
         if not name:
@@ -182,14 +285,26 @@ class Service:
             await self._transport.aclose()
 
 
-def _check_paging(request: HttpRequest, blueprint: Blueprint, writes: bool) -> None:
+def _check_paging(request: HttpRequest, template: RequestTemplate, writes: bool) -> None:
     if (paging := request.paging) is None:
         return
     if writes:
         raise SettingError('"paging" repeats the request, so it needs "effect: read".', "paging")
     if request.save_as:
         raise SettingError('"save_as" keeps one reply as it came, so it cannot go with "paging".', "save_as")
-    if paging.place == "body" and not (blueprint.body and blueprint.body.kind in ("body", "form")):
+    if paging.place == "body" and not (template.body and template.body.kind in ("body", "form")):
         raise SettingError('paging "in: body" needs a "body" or a "form".', "paging", "in")
     for key in ("items", "next"):
         check_expression(getattr(paging, key), "paging", key)
+
+
+def adapted(tool: Tool, prepare: Callable[[JsonObject], JsonObject]) -> Tool:
+    """`prepare` comes before the preview too, so that what is approved is what is sent. It may raise ToolError."""
+
+    async def run(arguments: JsonObject, context: CallContext) -> Result:
+        return await tool.run(prepare(arguments), context)
+
+    async def preview(arguments: JsonObject, context: CallContext) -> Json:
+        return await tool.preview(prepare(arguments), context) if tool.preview else prepare(arguments)
+
+    return replace(tool, run=run, preview=preview)

@@ -12,8 +12,8 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from toolcrib.core.proxies import proxy_for
+from toolcrib.kinds.http.messages import Failure, Reply, Request
 from toolcrib.kinds.http.urls import origin_of
-from toolcrib.kinds.http.wire import Failure, Reply, Request
 
 Confirm = Callable[[], Awaitable[None]]
 
@@ -83,13 +83,13 @@ class Transport:
             ):
                 return await self._read(request, response)
         except _NOT_SENT as error:
-            passing = not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL)
-            raise Failure(f"{origin} cannot be reached: {_reason(error)}.", passing=passing) from None
+            transient = not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL)
+            raise Failure(f"{origin} cannot be reached: {_reason(error)}.", transient=transient) from None
         except TimeoutError:
-            raise Failure(f"{origin} timed out: no whole reply came in {left:.1f} s.", doubtful=True) from None
+            raise Failure(f"{origin} timed out: no whole reply came in {left:.1f} s.", maybe_done=True) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             text = f"The connection to {origin} broke before a whole reply came: {_reason(error)}."
-            raise Failure(text, doubtful=True, passing=True) from None
+            raise Failure(text, maybe_done=True, transient=True) from None
         finally:
             _confirm.reset(token)
 
@@ -101,7 +101,7 @@ class Transport:
                 connector=_Connector(limit=0, force_close=writes, ssl=self._tls or True),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "toolcrib"},
-                middlewares=(_never_again,) if writes else (),
+                middlewares=(_no_retry,) if writes else (),
                 max_field_size=65_536,
             )
         return self._sessions[writes]
@@ -115,7 +115,7 @@ class Transport:
                 text = (
                     f"The reply (HTTP {response.status}) is larger than {limit}. Ask for less, or raise max_reply_mb."
                 )
-                raise Failure(text, doubtful=True)
+                raise Failure(text, maybe_done=True)
         headers, disposition = response.headers, response.content_disposition
         media_type = response.content_type if "Content-Type" in headers else ""
         filename = disposition.filename if disposition else None
@@ -130,7 +130,7 @@ def _payload(content: bytes) -> bytes | io.BytesIO:
     return content if len(content) < 1 << 20 else io.BytesIO(content)
 
 
-async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _no_retry(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """After these errors aiohttp would send a GET, PUT or DELETE a second time."""
     try:
         return await send(request)

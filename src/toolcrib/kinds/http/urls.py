@@ -9,8 +9,19 @@ from urllib.parse import quote, unquote, unquote_plus, urlencode, urljoin, urlsp
 from toolcrib.core.errors import SettingError, ToolError
 from toolcrib.core.values import Json
 from toolcrib.kinds.http.config import FIXED_ORIGIN
-from toolcrib.kinds.http.filters import Exploded, as_list, as_text, joined
-from toolcrib.kinds.http.template import ABSENT, Parser, Scope, Slot, Template, Text, Variable
+from toolcrib.kinds.http.template import (
+    ABSENT,
+    Exploded,
+    Parser,
+    Scope,
+    Slot,
+    Template,
+    Text,
+    Variable,
+    as_list,
+    as_text,
+    joined,
+)
 
 # Slots are set aside under this mark while the rest of the URL is taken apart. Anywhere else it is encoded.
 _MARK = "\0"

@@ -1,20 +1,52 @@
 """The `mcp` kind: the tools of an MCP server, over stdio or streamable HTTP."""
 
 from importlib import import_module
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from toolcrib.core.errors import SettingError, suggest
 from toolcrib.core.results import Result
+from toolcrib.core.settings import TextList, ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.mcp.config import McpConfig
+
+
+class McpConfig(ToolConfig):
+    """The tools of an MCP server."""
+
+    command: str = ""
+    """The program that serves over standard input and output. It starts in the workspace's folder."""
+    args: list[str] = []
+    """The program's arguments."""
+    env: dict[str, str] = {}
+    """Variables for the program, which otherwise gets only the likes of PATH and HOME."""
+    url: str = ""
+    """The address of a server that speaks streamable HTTP."""
+    headers: dict[str, str] = {}
+    """Headers for every request to `url`."""
+    actions: TextList | None = None
+    """The server's tools to offer. By default, all of them."""
+    connect_timeout: float = Field(30, gt=0, le=3600)
+    """Seconds that the server has to start and list its tools."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise SettingError('it needs either a "command" to start or a "url" to reach, and not both.')
+        for key, owner in (("args", "command"), ("env", "command"), ("headers", "url")):
+            if getattr(self, key) and not getattr(self, owner):
+                raise SettingError(f'"{key}" goes only with "{owner}".', key)
+        if self.url and not self.url.lower().startswith(("http://", "https://")):
+            raise SettingError('"url" must start with http:// or https://.', "url")
+        return self
 
 
 async def build(config: McpConfig, setup: Setup) -> list[Tool]:
     # The SDK takes about a second to import, which other runs should not have to wait for.
     await in_thread(lambda: import_module("mcp"))
-    from toolcrib.kinds.mcp.content import to_result
-    from toolcrib.kinds.mcp.server import Server
+    from toolcrib.kinds.mcp.client import Server, to_result
 
     def tool(name: str, description: str, schema: JsonObject) -> Tool:
         async def run(arguments: JsonObject, context: CallContext) -> Result:

@@ -12,15 +12,13 @@ from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.http import Auth, Endpoint, HttpRequest, Service, literal
 from toolcrib.kinds.http.identity import identity
+from toolcrib.kinds.http.messages import header
 from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.http.urls import pair_name
-from toolcrib.kinds.http.wire import header
-from toolcrib.kinds.openapi.cache import load_api
-from toolcrib.kinds.openapi.config import OpenApiConfig
+from toolcrib.kinds.openapi.config import OpenApiConfig, by_scheme, for_operation, select, server_of
 from toolcrib.kinds.openapi.operations import Input, Operation
+from toolcrib.kinds.openapi.reading import load_api
 from toolcrib.kinds.openapi.requests import request_for
-from toolcrib.kinds.openapi.security import by_scheme, for_operation
-from toolcrib.kinds.openapi.selection import select, server_of
 
 
 async def build(config: OpenApiConfig, setup: Setup) -> list[Tool]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.http import literal
-from toolcrib.kinds.http.filters import as_list, as_text, joined
-from toolcrib.kinds.http.wire import header
-from toolcrib.kinds.openapi.inputs import PLACEHOLDER
+from toolcrib.kinds.http.messages import header
+from toolcrib.kinds.http.template import as_list, as_text, joined
 from toolcrib.kinds.openapi.operations import Input, Operation
+from toolcrib.kinds.openapi.reading import PLACEHOLDER
 
 _DELIMITERS = {"form": "comma", "spaceDelimited": "space", "pipeDelimited": "pipe", "tabDelimited": "tab"}
 

@@ -2,24 +2,53 @@
 
 import asyncio
 import hashlib
+import re
 from dataclasses import replace
 from importlib import import_module
+from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
-from toolcrib.core.errors import ToolError
+from pydantic import Field, model_validator
+
+from toolcrib.core.errors import SettingError, ToolError
 from toolcrib.core.extras import require_extra
 from toolcrib.core.request import MAX_HOPS
 from toolcrib.core.results import Result
+from toolcrib.core.settings import AnyCase, ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, canonical
 from toolcrib.kinds.dry_run import only_previewed
 from toolcrib.kinds.http.identity import filled_in
-from toolcrib.kinds.remote_agent.config import RemoteAgentConfig
 
 _MAX_REPLY_BYTES = 20_000_000
 _REQUEST = {"type": "string", "minLength": 1, "description": "The task, with every detail that it needs."}
 _TASK_ID = {"type": ["string", "null"], "description": "Only to answer a question that the agent has asked."}
+
+
+class RemoteAgentConfig(ToolConfig):
+    """An agent of another Toolcrib server, or any agent that speaks A2A."""
+
+    url: str
+    """The other server's address. For `a2a`, the agent's address or that of its card."""
+    protocol: Annotated[Literal["toolcrib", "a2a"], AnyCase] = "toolcrib"
+    """How to talk to it."""
+    agent: str = ""
+    """The agent's name on the other Toolcrib server."""
+    api_key: str = Field("", repr=False)
+    """Sent as a bearer token."""
+    headers: dict[str, str] = {}
+    """Further headers for every request."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", self.url, re.IGNORECASE):
+            raise SettingError('"url" must be like https://host:port/path, with no password or query.', "url")
+        if self.protocol == "toolcrib" and not self.agent:
+            raise SettingError('it needs the "agent" to ask, or "protocol: a2a".')
+        if not all(text.isprintable() for text in (self.api_key.strip(), *self.headers, *self.headers.values())):
+            raise SettingError('"api_key" and "headers" cannot hold a line break.')
+        return self
 
 
 class _Remote:
@@ -43,7 +72,7 @@ class _Remote:
         return {"url": self._url, **agent, **arguments}
 
     async def run(self, arguments: JsonObject, context: CallContext) -> Result:
-        from toolcrib.kinds.remote_agent.errand import Errand
+        from toolcrib.kinds.remote_agent.request import RemoteRequest
 
         if context.dry_run:
             # Whatever `effect` says here, that agent would store a run, and could use any of its tools.
@@ -56,16 +85,16 @@ class _Remote:
         session = f"remote_{_digest([context.session_id, self._hop])[:32]}"
         headers = {**key, **config.headers, "Toolcrib-Via": ", ".join(via)}
         request = arguments["request"]
-        errand = Errand(
+        remote = RemoteRequest(
             self.transport, headers, deadline, request, context.idempotency_key, session, via, context.confirm
         )
         if config.protocol == "a2a":
-            from toolcrib.kinds.remote_agent import over_a2a
+            from toolcrib.kinds.remote_agent import a2a
 
-            return await over_a2a.ask(errand, self._url, arguments.get("task_id") or "")
-        from toolcrib.kinds.remote_agent import over_rest
+            return await a2a.ask(remote, self._url, arguments.get("task_id") or "")
+        from toolcrib.kinds.remote_agent import rest
 
-        return await over_rest.ask(errand, self._url, config.agent)
+        return await rest.ask(remote, self._url, config.agent)
 
     def _via(self, context: CallContext) -> tuple[str, ...]:
         advice = "so it was not sent. Answer without this tool."
@@ -85,7 +114,7 @@ async def build(config: RemoteAgentConfig, setup: Setup) -> list[Tool]:
     if a2a:
         require_extra("a2a", "The protocol a2a", "a2a")
         # The SDK takes about a second to import, which other runs should not have to wait for.
-        await in_thread(lambda: import_module("toolcrib.kinds.remote_agent.over_a2a"))
+        await in_thread(lambda: import_module("toolcrib.kinds.remote_agent.a2a"))
     remote = _Remote(config)
     setup.cleanup.push_async_callback(remote.transport.aclose)
     parameters = {

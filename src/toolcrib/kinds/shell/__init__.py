@@ -22,10 +22,20 @@ from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds import dry_run
 from toolcrib.kinds.shell.bubblewrap import Bubblewrap, find_bubblewrap
-from toolcrib.kinds.shell.layout import Access, Layout, open_workdir, outboxes, plan_layout
-from toolcrib.kinds.shell.listing import Listing, created_since, list_tree
-from toolcrib.kinds.shell.process import Ending, Job, Limits, execute
-from toolcrib.kinds.shell.view import SHARED_AT, View, view_of
+from toolcrib.kinds.shell.layout import (
+    SHARED_AT,
+    Access,
+    Layout,
+    Listing,
+    View,
+    created_since,
+    list_tree,
+    open_workdir,
+    outboxes,
+    plan_layout,
+    view_of,
+)
+from toolcrib.kinds.shell.process import Exit, Job, Limits, execute
 
 # Linux passes at most 128 KiB in one argument.
 _MAX_COMMAND_BYTES = 120_000
@@ -85,9 +95,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
         deadline = time.monotonic() + context.timeout - min(0.5, context.timeout / 5)
         view = shell.view(context)
         job = Job(_command(arguments), view.real_start, limits, deadline, setup.timezone, threading.Event())
-        work = asyncio.ensure_future(
-            in_thread(partial(shell.carry_out, job, view, context, asyncio.get_running_loop()))
-        )
+        work = asyncio.ensure_future(in_thread(partial(shell.run, job, view, context, asyncio.get_running_loop())))
         try:
             return _result(job.command, *await asyncio.shield(work), warning or view.note)
         except asyncio.CancelledError:
@@ -113,9 +121,9 @@ class _Shell:
     def view(self, context: CallContext) -> View:
         return view_of(self.workdir, self.setup, context.person, self.read_only)
 
-    def carry_out(
+    def run(
         self, job: Job, view: View, context: CallContext, loop: asyncio.AbstractEventLoop
-    ) -> tuple[Ending, list[str]]:
+    ) -> tuple[Exit, list[str]]:
         blocked: list[str] = []
         files = self.setup.files_folder.resolve()
         with ExitStack() as stack:
@@ -172,26 +180,26 @@ def _command(arguments: JsonObject) -> str:
     return encoded.decode()
 
 
-def _result(command: str, ending: Ending, blocked: list[str], note: str) -> Result:
+def _result(command: str, ended: Exit, blocked: list[str], note: str) -> Result:
     notes = [note] if note else []
     if blocked:
         notes.append(f"The workspace's settings and code are protected: {'; '.join(blocked[:10])}.")
-    if ending.stopped_for:
-        streams = {"stdout": ending.stdout, "stderr": ending.stderr}
+    if ended.stopped_for:
+        streams = {"stdout": ended.stdout, "stderr": ended.stderr}
         output = "".join(f"\n{name} so far:\n{text}" for name, text in streams.items() if text)
-        stopped = f"The command was stopped at {ending.stopped_for}, and may have done part of its work."
+        stopped = f"The command was stopped at {ended.stopped_for}, and may have done part of its work."
         raise OutcomeUnknown(" ".join([stopped, *notes]) + output)
-    failed = ending.exit_code != 0 and not _answers_no(command, ending)
-    if ending.exit_code:
-        notes.insert(0, f"The command exited with code {ending.exit_code}{'' if failed else ' and no error message'}.")
-    data = {"exit_code": ending.exit_code, "stdout": ending.stdout, "stderr": ending.stderr}
+    failed = ended.exit_code != 0 and not _answers_no(command, ended)
+    if ended.exit_code:
+        notes.insert(0, f"The command exited with code {ended.exit_code}{'' if failed else ' and no error message'}.")
+    data = {"exit_code": ended.exit_code, "stdout": ended.stdout, "stderr": ended.stderr}
     return Result("error" if failed or blocked else "ok", " ".join(notes), data)
 
 
-def _answers_no(command: str, ending: Ending) -> bool:
+def _answers_no(command: str, ended: Exit) -> bool:
     """By Unix custom 1 is "no", which xargs passes on as 123, and a program that fails says why on standard error."""
-    complaint = ending.stderr + (ending.stdout if "2>&1" in command else "")
-    return ending.exit_code in (1, 123) and not complaint.strip()
+    complaint = ended.stderr + (ended.stdout if "2>&1" in command else "")
+    return ended.exit_code in (1, 123) and not complaint.strip()
 
 
 KIND = Kind(ShellConfig, build)

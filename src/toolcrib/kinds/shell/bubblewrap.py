@@ -15,7 +15,7 @@ from toolcrib.core.errors import ToolError
 from toolcrib.core.tools import Setup
 from toolcrib.kinds.shell.layout import Access, Layout
 from toolcrib.kinds.shell.process import Job, Launch, Limits, execute
-from toolcrib.kinds.shell.stand_in import StandIn
+from toolcrib.kinds.shell.staging import StagingFolder
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _ETC = ("alternatives", "ld.so.cache", "localtime", "os-release", "mime.types", "magic", "fonts", "java-*", "R")
@@ -33,12 +33,12 @@ class Bubblewrap:
         access = dict(layout.access)
         # What no mount can protect: links, and names that are not there.
         guarded = {path.parent for path in access if os.path.islink(path) or not os.path.lexists(path)}  # noqa: PTH114
-        stand_ins = {}
+        staged = {}
         for folder in sorted(path for path in {*layout.code_roots, *guarded} if not layout.covered(path)):
             if max(layout.of(folder), layout.inherited(folder)) < Access.FIXED or folder == layout.workdir:
-                stand_in = stand_ins[folder] = StandIn(folder, layout)
-                stack.callback(stand_in.carry_over, blocked)
-                access = {path: kind for path, kind in access.items() if path.parent != folder} | stand_in.mounts
+                staging = staged[folder] = StagingFolder(folder, layout)
+                stack.callback(staging.apply, blocked)
+                access = {path: kind for path, kind in access.items() if path.parent != folder} | staging.mounts
         access[layout.workdir] = Access.PINNED
         for path in sorted(path for path in access if not layout.covered(path)):
             above = max(layout.inherited(path), *(access.get(parent, Access.OPEN) for parent in path.parents))
@@ -46,8 +46,8 @@ class Bubblewrap:
                 continue
             if access[path] is Access.HIDDEN:
                 mounts.cover(path)
-            elif above < Access.FIXED and path in stand_ins:
-                mounts.bind(stand_ins[path].path, path, access[path])
+            elif above < Access.FIXED and path in staged:
+                mounts.bind(staged[path].path, path, access[path])
                 # Not before the end, since what is mounted in it needs a mount point made there.
                 mounts.read_only += [str(path)] if layout.read_only else []
             elif above < Access.FIXED:
@@ -141,11 +141,11 @@ def _probe(program: str) -> Bubblewrap | str:
             job = Job("true", folder, Limits(256, 64, 1, 1, 1), time.monotonic() + 20, None, threading.Event())
             try:
                 launch = sandbox.prepare(Layout(folder, {}, [], [], Setup(folder)), job.limits, stack, [])
-                ending = execute(job, launch)
+                ended = execute(job, launch)
             except (ToolError, OSError) as error:
                 problem = str(error).rpartition("nothing was run: ")[2]
                 continue
-        if ending.exit_code == 0:
+        if ended.exit_code == 0:
             return sandbox
-        problem = ending.stderr
+        problem = ended.stderr
     return f"bubblewrap does not work here ({problem.strip()})"

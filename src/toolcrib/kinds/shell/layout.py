@@ -1,9 +1,10 @@
-"""Which parts of the working folder a command must not see, and which it must not change."""
+"""Which folders a command gets, and which parts of them it must not see or change."""
 
 import json
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from toolcrib.core.errors import SettingError, Unavailable
+from toolcrib.core.folders import SHARED, folder_of
 from toolcrib.core.tools import Setup
 from toolcrib.core.variables import VARIABLE, value_of
-from toolcrib.kinds.shell.listing import Listing
 
+SHARED_AT = Path("/", SHARED)
+MAX_ENTRIES = 20_000
+_NOT_ENTERED = (".git", ".toolcrib", ".venv", "node_modules")
 _MODULE = re.compile(r"""\b(?:class_path|function)["']?\s*:\s*["']?(\w+)[.:]""")
 _PYTHON = (".py", ".pyc", ".pyd", ".so", ".pth")
 _RUN_BY_NAME = re.compile(
@@ -24,6 +28,74 @@ _RUN_BY_NAME = re.compile(
     r"|(tox|pytest)\.ini|requirements.*\.txt|package\.json|node_modules|__pycache__|.*\.(dist-info|egg-info)"
 )
 _SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/boot", "/usr/bin", "/usr/sbin", "/usr/lib")]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    own: Path
+    """The one folder that the command could change."""
+    own_at: Path
+    """Where the sandbox shows that. A person's stands in the place of `files/`, which is so out of reach."""
+    start: Path
+    """Where the command starts in the sandbox."""
+    real_start: Path
+    note: str = ""
+
+
+def view_of(workdir: Path, setup: Setup, person: str, read_only: bool) -> View:
+    if not person:
+        return View(workdir, workdir, workdir, workdir)
+    files = setup.files_folder.resolve()
+    own, shared = folder_of(files, person), files / SHARED
+    if workdir.is_relative_to(files) and not workdir.is_relative_to(shared):
+        own /= workdir.relative_to(files)
+        return View(own, workdir, workdir, own)
+    # Any other folder is the operator's. What one person wrote there, the next could read.
+    shown = SHARED_AT / workdir.relative_to(shared) if workdir.is_relative_to(shared) else workdir
+    if read_only:
+        return View(own, files, shown, workdir)
+    note = f"{shown} is read-only, and {files} is the folder to write in."
+    if setup.root.resolve().is_relative_to(workdir):
+        return View(own, files, workdir, workdir, note)
+    return View(own, files, files, own, f"{note} Commands start there.")
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    entries: list[os.DirEntry[str]]
+    complete: bool
+
+    def files(self) -> dict[str, int]:
+        """The inode of each, by path."""
+        return {entry.path: entry.inode() for entry in self.entries if entry.is_file(follow_symlinks=False)}
+
+
+def list_tree(folder: Path, but: Path) -> Listing:
+    """`but` is not entered: the people's folders, where other runs make files meanwhile."""
+    entries: list[os.DirEntry[str]] = []
+    waiting = deque([str(folder)])
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.popleft()) as found:
+            for entry in found:
+                if len(entries) == MAX_ENTRIES:
+                    return Listing(entries, complete=False)
+                entries.append(entry)
+                skipped = entry.name in _NOT_ENTERED or entry.name.startswith(".toolcrib-")
+                if entry.is_dir(follow_symlinks=False) and not skipped and entry.path != str(but):
+                    waiting.append(entry.path)
+    return Listing(entries, complete=True)
+
+
+def created_since(before: Listing, folder: Path, but: Path) -> list[Path]:
+    """These are deleted with the session, so in doubt there are none."""
+    if not before.complete:
+        return []
+    old, new = before.files(), list_tree(folder, but).files()
+    # After `mv` or `gzip`, a new name holds the only copy of something that was there before.
+    if old.keys() - new.keys():
+        return []
+    kept = set(old.values())
+    return [Path(path) for path in sorted(new.keys() - old.keys()) if new[path] not in kept]
 
 
 class Access(IntEnum):
@@ -78,7 +150,7 @@ def open_workdir(written: str, setup: Setup) -> Path:
     for folder in off_limits:
         if workdir.is_relative_to(folder.resolve()):
             raise SettingError(f'"workdir" cannot be in {folder}, which is used outside the sandbox.', "workdir")
-    if any(step.is_symlink() and setup.files_folder.resolve() in step.parents for step in _trail(asked)):
+    if any(step.is_symlink() and setup.files_folder.resolve() in step.parents for step in _traversed(asked)):
         raise SettingError('"workdir" leads through a link in files/, which a command could redirect.', "workdir")
     # The first command makes it, so that a dry run does not.
     nearest = next(path for path in (workdir, *workdir.parents) if os.path.lexists(path))
@@ -112,13 +184,13 @@ def plan_layout(workdir: Path, setup: Setup, listing: Listing, hidden: Sequence[
     access: dict[Path, Access] = {}
     for paths, wanted in (([*code, *_tool_modules(setup)], Access.FIXED), (secret, Access.HIDDEN)):
         for path in paths:
-            *way, end = _trail(path)
+            *way, end = _traversed(path)
             steps = [(step, Access.FIXED if os.path.islink(step) else Access.PINNED) for step in way]  # noqa: PTH114
             for step, needed in (*steps, (end, wanted)):
                 if workdir in step.parents:
                     access[step] = max(needed, access.get(step, Access.OPEN))
     if not workdir.is_relative_to(setup.files_folder.resolve()):
-        access = dict(_strays(listing)) | access
+        access = dict(_foreign(listing)) | access
     private = [Path(os.path.realpath(path)) for path in (*_import_roots(setup), *secret)]
     return Layout(workdir, access, [path for path in roots if path.is_relative_to(workdir)], private, setup)
 
@@ -142,7 +214,7 @@ def _by_name(name: str, setup: Setup) -> Access:
     return Access.FIXED if name.endswith(_PYTHON) or _RUN_BY_NAME.fullmatch(name) else Access.OPEN
 
 
-def _strays(listing: Listing) -> Iterator[tuple[Path, Access]]:
+def _foreign(listing: Listing) -> Iterator[tuple[Path, Access]]:
     """The like of other projects in the folder, and sockets, which lead out of any sandbox."""
     for entry in listing.entries:
         if entry.is_symlink():
@@ -154,7 +226,7 @@ def _strays(listing: Listing) -> Iterator[tuple[Path, Access]]:
             yield Path(entry.path), Access.FIXED
 
 
-def _trail(path: Path) -> list[Path]:
+def _traversed(path: Path) -> list[Path]:
     """Every entry that opening `path` passes, links included, up to the last one or the first that is missing."""
     waiting, here, passed = list(reversed(path.parts)), Path("/"), list[Path]()
     while waiting and len(passed) < 1000:

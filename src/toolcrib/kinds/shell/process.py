@@ -1,4 +1,4 @@
-"""Running one command within its limits, and ending everything that it started."""
+"""Running one command within its limits, and ended everything that it started."""
 
 import os
 import re
@@ -55,7 +55,7 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class Exit:
     exit_code: int
     stdout: str
     stderr: str
@@ -84,7 +84,7 @@ class _Output:
         return f"{head}\n[about {self._dropped} bytes left out]\n{tail}"
 
 
-def execute(job: Job, launch: Launch | None) -> Ending:
+def execute(job: Job, launch: Launch | None) -> Exit:
     """Blocks, and must: the kernel ends the sandbox with the thread that started it."""
     stdout, stderr, status = _Output(job.limits.output_kb << 10), _Output(job.limits.output_kb << 10), _Output(4096)
     with ExitStack() as stack:
@@ -108,7 +108,7 @@ def execute(job: Job, launch: Launch | None) -> Ending:
             pass
     if launch and not stopped_for and process.returncode == 1 and "exit-code" not in status.text():
         raise ToolError(f"The sandbox did not start, so nothing was run: {stderr.text().strip()}")
-    return Ending(process.returncode, stdout.text(), stderr.text(), stopped_for)
+    return Exit(process.returncode, stdout.text(), stderr.text(), stopped_for)
 
 
 def _start(job: Job, launch: Launch | None, status: int) -> "subprocess.Popen[bytes]":

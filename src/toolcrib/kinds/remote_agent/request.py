@@ -8,20 +8,20 @@ from yarl import URL
 
 from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.core.values import dump, parse
+from toolcrib.kinds.http.messages import Body, Failure, Reply, Request
 from toolcrib.kinds.http.transport import Confirm, Transport
-from toolcrib.kinds.http.wire import Body, Failure, Reply, Request
 
 
-class StillOpen(OutcomeUnknown):
+class Unfinished(OutcomeUnknown):
     """The remote agent has the request and has not finished with it."""
 
 
 @dataclass(slots=True)
-class Errand:
+class RemoteRequest:
     transport: Transport
     headers: Mapping[str, str]
     deadline: float
-    request: str
+    text: str
     key: str
     session: str
     via: tuple[str, ...]
@@ -39,7 +39,7 @@ class Errand:
         try:
             reply = await self.transport.send(request, self.deadline, writes=method != "GET", confirm=confirm)
         except Failure as failure:
-            raise (OutcomeUnknown if failure.doubtful else ToolError)(str(failure)) from None
+            raise (OutcomeUnknown if failure.maybe_done else ToolError)(str(failure)) from None
         if reply.status < 300:
             return reply
         answered = f"{URL(url).origin()} answered HTTP {reply.status}"
@@ -47,7 +47,7 @@ class Errand:
             # 303 points at the result of a request that was carried out.
             error = OutcomeUnknown if reply.status == 303 else ToolError
             raise error(f'{answered}, and redirects are not followed. Put the final address in "url".')
-        raise (OutcomeUnknown if reply.status >= 500 else ToolError)(f"{answered}: {_complaint(reply)}")
+        raise (OutcomeUnknown if reply.status >= 500 else ToolError)(f"{answered}: {_error_text(reply)}")
 
     async def pauses(self, what: str) -> AsyncIterator[None]:
         """Yields whenever it is time to ask again how the work stands."""
@@ -56,10 +56,10 @@ class Errand:
             await asyncio.sleep(pause)
             yield
             pause = min(pause * 1.5, 2)
-        raise StillOpen(f"The remote agent is still working on it, as {what}. Do not send the request again.")
+        raise Unfinished(f"The remote agent is still working on it, as {what}. Do not send the request again.")
 
 
-def _complaint(reply: Reply) -> str:
+def _error_text(reply: Reply) -> str:
     text = reply.content.decode(errors="replace")
     try:
         found = parse(text)

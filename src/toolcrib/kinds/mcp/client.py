@@ -1,11 +1,14 @@
-"""One connection to an MCP server, held open by a task of its own."""
+"""The client of an MCP server: its connection, its calls, and their replies as Results."""
 
 import asyncio
+import base64
 import logging
+import mimetypes
 import os
+import re
 import threading
 from collections import deque
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
@@ -13,17 +16,32 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
 from yarl import URL
 
-from toolcrib.core.errors import Unavailable
+from toolcrib.core.errors import OutcomeUnknown, ToolError, Unavailable
 from toolcrib.core.proxies import proxy_for
-from toolcrib.kinds.mcp.config import McpConfig
+from toolcrib.core.results import Result
+from toolcrib.core.tools import CallContext
+from toolcrib.core.values import Json, JsonObject, parse
+from toolcrib.kinds.files import create_file
+from toolcrib.kinds.mcp import McpConfig
 
 _MAX_PAGES = 1000
 _MAX_EVENT_BYTES = 100_000_000
 _MAX_LINE_BYTES = 64_000
 
 _log = logging.getLogger("toolcrib")
+_PROBE_SECONDS = 5
+# The SDK also gives these codes to a gateway's 502 and to a reply that it cannot read.
+_UNCLEAR = (
+    types.INTERNAL_ERROR,
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.CONNECTION_CLOSED,
+    types.REQUEST_TIMEOUT,
+)
 
 
 class Connection:
@@ -144,3 +162,108 @@ class Connection:
             return f'"{self._config.command}" cannot be started: {error.strerror}{advice}'
         cause = error.__cause__ or error
         return str(cause) or type(cause).__name__
+
+
+class Server:
+    def __init__(self, config: McpConfig, folder: Path) -> None:
+        self._config, self._folder = config, folder
+        self._current: Connection | None = None
+        self._unfinished: list[Connection] = []
+        self._lock = asyncio.Lock()
+
+    async def connect(self, probe_seconds: float = _PROBE_SECONDS) -> Connection:
+        """A connection that works now. Raises Unavailable."""
+        async with self._lock:
+            old = self._current
+            # A server that is busy with another call may not answer, and must not be stopped for that.
+            if old and old.alive and (old.calls or await old.answers(probe_seconds)):
+                return old
+            if old:
+                old.close()
+            self._current = new = Connection(self._config, self._folder)
+            self._unfinished = [*(other for other in self._unfinished if not other.task.done()), new]
+            try:
+                await new.ready()
+            except BaseException:
+                new.close()
+                raise
+            return new
+
+    async def call(self, name: str, arguments: JsonObject, context: CallContext) -> types.CallToolResult:
+        timeout = context.timeout
+        try:
+            # Ends before the pipeline's limit, which would make a call that never left count as unknown.
+            async with asyncio.timeout(timeout * 0.9):
+                connection = await self.connect(min(_PROBE_SECONDS, timeout / 2))
+        except (Unavailable, TimeoutError) as error:
+            raise ToolError(f"Nothing was sent: {str(error) or 'its MCP server did not answer in time.'}") from None
+        connection.calls += 1
+        try:
+            await context.confirm()
+            reply = await connection.client.session.call_tool(name, arguments, allow_input_required=True)
+        except SessionNotFoundError:
+            raise ToolError("The MCP server has ended the session and did not take the call. Try again.") from None
+        except ConnectionClosedError:
+            raise OutcomeUnknown("The connection to the MCP server was lost during the call.") from None
+        except MCPError as error:
+            failure = OutcomeUnknown if error.code in _UNCLEAR else ToolError
+            raise failure(f"The MCP server reported error {error.code}: {error.message}") from None
+        except ValidationError:
+            raise OutcomeUnknown("The MCP server's reply is not a tool result.") from None
+        finally:
+            connection.calls -= 1
+        if not isinstance(reply, types.CallToolResult):
+            raise ToolError("The MCP server asks for input during the call, which Toolcrib cannot give it.")
+        return reply
+
+    async def aclose(self) -> None:
+        for connection in self._unfinished:
+            connection.close()
+        if self._unfinished:
+            # Unlike gather, a cancelled wait leaves the tasks to stop their processes.
+            await asyncio.wait([connection.task for connection in self._unfinished])
+
+
+def to_result(reply: types.CallToolResult, action: str, folder: Path, context: CallContext) -> Result:
+    texts, notes = [], []
+    for block in reply.content:
+        part = block.resource if isinstance(block, types.EmbeddedResource) else block
+        if isinstance(part, types.TextContent | types.TextResourceContents):
+            texts.append(part.text)
+        elif isinstance(part, types.ResourceLink):
+            texts.append(f"{part.name}: {part.uri}")
+        elif isinstance(part, types.BlobResourceContents):
+            notes.append(_save(part.blob, str(part.uri).rpartition("/")[2] or action, part.mime_type, folder, context))
+        else:
+            notes.append(_save(part.data, action, part.mime_type, folder, context))
+    data = reply.structured_content
+    if reply.is_error:
+        return Result.error("\n".join(texts + notes) or "The tool failed and gave no reason.", data)
+    if data is None:
+        return Result.ok("\n".join(texts) if texts else None, "\n".join(notes))
+    return Result.ok(data, "\n".join(([] if _repeats(texts, data) else texts) + notes))
+
+
+def _repeats(texts: list[str], data: Json) -> bool:
+    """Servers write their structured content out as text too, which would double what the model reads."""
+    values = list(texts)
+    for index, text in enumerate(texts):
+        with suppress(ValueError):
+            values[index] = parse(text)
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    return any(form in ([data], [inner], inner) for form in (values, texts))
+
+
+def _save(encoded: str, wanted: str, media_type: str | None, folder: Path, context: CallContext) -> str:
+    name = re.sub(r"[^\w.-]+", "_", wanted, flags=re.ASCII).strip("._")[-100:] or "file"
+    suffix = mimetypes.guess_extension(media_type or "") or ".bin"
+    if not mimetypes.guess_type(name)[0]:
+        name += suffix
+    try:
+        content = base64.b64decode(encoded)
+        with create_file(folder, name, context) as file:
+            file.stream.write(content)
+    except (ValueError, OSError, ToolError) as error:
+        # The call itself was carried out, and an error would invite a second one.
+        return f'The file "{name}" in the reply could not be saved: {error}'
+    return f'Saved the file "{file.name}" ({len(content):,} bytes).'

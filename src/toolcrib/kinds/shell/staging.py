@@ -1,4 +1,4 @@
-"""A stand-in for a folder in which some names are off limits.
+"""A staging copy of a folder in which some names are off limits.
 
 A mount can cover a file, but it cannot cover a link, or stop a name from being created. So the command gets a
 scratch folder that holds hard links to the ordinary files, and its changes are carried over when it has ended.
@@ -16,7 +16,7 @@ from toolcrib.kinds.shell.layout import Access, Layout, python_files
 _PREFIX = ".toolcrib-shell-"
 
 
-class StandIn:
+class StagingFolder:
     def __init__(self, folder: Path, layout: Layout) -> None:
         self._folder, self._layout = folder, layout
         self._linked: dict[str, int] = {}
@@ -45,11 +45,11 @@ class StandIn:
             except OSError:
                 self.mounts[entry] = Access.PINNED
 
-    def carry_over(self, blocked: list[str]) -> None:
+    def apply(self, blocked: list[str]) -> None:
         """Apply what the command did to the real folder, and add to `blocked` what was not let through."""
         for folder, access in self.mounts.items():
             if access is Access.PINNED and self._layout.may_hold_code(folder) and folder.is_dir():
-                _disarm(folder, blocked)
+                _quarantine(folder, blocked)
         self.path.chmod(0o700)
         left = {made.name: made for made in self.path.iterdir() if self._folder / made.name not in self.mounts}
         for name, made in left.items():
@@ -73,12 +73,12 @@ class StandIn:
             blocked.append(f"{made.name} was saved as {real.name}")
         elif made.is_dir():
             if self._layout.may_hold_code(real):
-                _disarm(made, blocked)
+                _quarantine(made, blocked)
             real.unlink(missing_ok=True)
         made.replace(real)
 
 
-def _disarm(folder: Path, blocked: list[str]) -> None:
+def _quarantine(folder: Path, blocked: list[str]) -> None:
     """Python files in a folder of the workspace could be imported in place of a library."""
     status = folder.lstat()
     if status.st_uid == os.getuid() and status.st_mode & 0o700 != 0o700:

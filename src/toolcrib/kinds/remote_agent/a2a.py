@@ -12,30 +12,30 @@ from yarl import URL
 from toolcrib.core.errors import OutcomeUnknown, ToolcribError, ToolError
 from toolcrib.core.results import Result
 from toolcrib.core.values import Json, JsonObject, whole_numbers
-from toolcrib.kinds.remote_agent.errand import Errand, StillOpen
+from toolcrib.kinds.remote_agent.request import RemoteRequest, Unfinished
 
 _BUSY = (TaskState.TASK_STATE_UNSPECIFIED, TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, ParseError)
 
 
-class _Carrier(httpx2.AsyncBaseTransport):
-    def __init__(self, errand: Errand) -> None:
-        self._errand = errand
+class _Transport(httpx2.AsyncBaseTransport):
+    def __init__(self, remote: RemoteRequest) -> None:
+        self._remote = remote
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: value for name, value in request.headers.items() if name.startswith("a2a-")}
-        reply = await self._errand.send(request.method, str(request.url), headers, await request.aread())
+        reply = await self._remote.send(request.method, str(request.url), headers, await request.aread())
         return httpx2.Response(reply.status, content=reply.content)
 
 
-async def ask(errand: Errand, url: str, task_id: str) -> Result:
-    async with httpx2.AsyncClient(transport=_Carrier(errand), trust_env=False) as http:
+async def ask(remote: RemoteRequest, url: str, task_id: str) -> Result:
+    async with httpx2.AsyncClient(transport=_Transport(remote), trust_env=False) as http:
         client = await _client(http, url)
-        parts = [Part(text=errand.request)]
-        message = Message(message_id=errand.key, role=Role.ROLE_USER, parts=parts, task_id=task_id)
+        parts = [Part(text=remote.text)]
+        message = Message(message_id=remote.key, role=Role.ROLE_USER, parts=parts, task_id=task_id)
         if not task_id:
-            message.context_id = errand.session
-        message.metadata.update({"toolcrib_via": list(errand.via)})
+            message.context_id = remote.session
+        message.metadata.update({"toolcrib_via": list(remote.via)})
         try:
             (reply,) = [one async for one in client.send_message(SendMessageRequest(message=message))]
         except (InternalError, InvalidAgentResponseError, A2AClientError, *_UNREADABLE) as error:
@@ -45,7 +45,7 @@ async def ask(errand: Errand, url: str, task_id: str) -> Result:
         if reply.HasField("message"):
             return Result.ok({"answer": _content(list(reply.message.parts))})
         task = reply.task
-        pauses = errand.pauses(f"task {task.id}")
+        pauses = remote.pauses(f"task {task.id}")
         while task.status.state in _BUSY:
             await anext(pauses)
             try:
@@ -61,12 +61,12 @@ async def _client(http: httpx2.AsyncClient, url: str) -> Client:
     factory = ClientFactory(ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=bindings))
     base, _, path = url.rpartition("/") if url.endswith(".json") else (url, "", AGENT_CARD_WELL_KNOWN_PATH)
     try:
-        return factory.create(_kept_at(await A2ACardResolver(http, base, path).get_agent_card(), URL(url)))
+        return factory.create(_same_origin(await A2ACardResolver(http, base, path).get_agent_card(), URL(url)))
     except (ToolcribError, A2AError, *_UNREADABLE) as error:
         raise ToolError(f"Nothing was sent, since the agent's card cannot be used. {error}") from None
 
 
-def _kept_at(card: AgentCard, url: URL) -> AgentCard:
+def _same_origin(card: AgentCard, url: URL) -> AgentCard:
     """A card may choose the path, but not another host for the key and the request to go to."""
     for interface in card.supported_interfaces:
         named = URL(interface.url)
@@ -82,7 +82,7 @@ def _outcome(task: Task) -> Result:
         last = [list(message.parts) for message in task.history if message.role == Role.ROLE_AGENT][-1:]
         return Result.ok({"answer": _content(made) or said or _content(last[0] if last else []), **data})
     if state == TaskState.TASK_STATE_AUTH_REQUIRED:
-        raise StillOpen(
+        raise Unfinished(
             f"The remote task {task.id} waits for a person on that side, and goes on once they decide. "
             f"Do not send the request again. It says: {said}"
         )

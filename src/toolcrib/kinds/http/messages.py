@@ -39,12 +39,14 @@ class Reply:
 
 
 class Failure(Exception):
-    """One attempt failed. `doubtful`: it may have been carried out. `passing`: another attempt may do better."""
+    """One attempt failed. `maybe_done`: it may have been carried out. `transient`: another attempt may do better."""
 
-    def __init__(self, text: str, *, doubtful: bool = False, passing: bool = False, reply: Reply | None = None) -> None:
+    def __init__(
+        self, text: str, *, maybe_done: bool = False, transient: bool = False, reply: Reply | None = None
+    ) -> None:
         super().__init__(text)
-        self.doubtful = doubtful
-        self.passing = passing
+        self.maybe_done = maybe_done
+        self.transient = transient
         self.reply = reply
 
 

@@ -1,7 +1,13 @@
-"""A call's arguments as a checked letter, with its attachments read."""
+"""A call's arguments as a checked message with its attachments read, and that as MIME."""
 
 import hashlib
+import mimetypes
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.header import Header
+from email.message import EmailMessage, MIMEPart
+from email.policy import SMTP
+from email.utils import encode_rfc2231, format_datetime, quote
 from pathlib import Path, PureWindowsPath
 
 from toolcrib.core.errors import ToolError
@@ -12,6 +18,9 @@ from toolcrib.kinds.email.config import EmailConfig
 from toolcrib.kinds.files import find_file, open_file
 
 Recipients = dict[str, list[Mailbox]]
+# Headers that hold a caller's text are encoded here and stored raw. The library would decode an encoded word
+# in them (`=?utf-8?q?=0A?=` is a line break), and some versions lose quotes and commas when they refold.
+_POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +30,7 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class Message:
     sender: Mailbox
     recipients: Recipients
     """Under `to`, `cc` and `bcc`."""
@@ -78,9 +87,9 @@ def read_recipients(arguments: JsonObject, limit: int) -> Recipients:
     return recipients
 
 
-def read_letter(
+def read_message(
     arguments: JsonObject, sender: Mailbox, config: EmailConfig, folder: Path, context: CallContext
-) -> Letter:
+) -> Message:
     recipients = read_recipients(arguments, config.max_recipients)
     if has_control(subject := arguments["subject"].strip().replace("\t", " ")):
         raise ToolError('"subject" must be one line, with no control characters.')
@@ -92,7 +101,7 @@ def read_letter(
             limit = f"the {config.max_attachments_mb} MB that max_attachments_mb allows"
             raise ToolError(f'With "{name}", the attachments are larger than {limit}.')
         attachments.append(Attachment(PureWindowsPath(name).name, content))
-    return Letter(sender, recipients, subject, arguments["body"], attachments)
+    return Message(sender, recipients, subject, arguments["body"], attachments)
 
 
 def _file_names(value: str | list[str], folder: Path, context: CallContext) -> list[str]:
@@ -104,3 +113,55 @@ def _file_names(value: str | list[str], folder: Path, context: CallContext) -> l
         except ToolError:
             value = str(value).split(",")
     return list(dict.fromkeys(name.strip() for name in value if name.strip()))
+
+
+def render(mail: Message, message_id: str) -> bytes:
+    policy = _POLICY.clone(utf8=mail.needs_utf8)
+    message = EmailMessage(policy)
+    for header, boxes in (("From", [mail.sender]), ("To", mail.recipients["to"]), ("Cc", mail.recipients["cc"])):
+        if boxes:
+            message.set_raw(header, ",\n ".join(map(_mailbox, boxes)))
+    charset = "us-ascii" if _is_plain(mail.subject) else "utf-8"
+    message.set_raw("Subject", Header(mail.subject, charset, header_name="Subject").encode())
+    message.set_raw("Date", format_datetime(datetime.now(UTC)))
+    message.set_raw("Message-ID", message_id)
+    message.set_content(mail.body, cte="quoted-printable")
+    if mail.attachments:
+        message.make_mixed()
+    for attachment in mail.attachments:
+        message.attach(_part(attachment))  # type: ignore[arg-type]
+    return message.as_bytes()
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and "=?" not in text and len(text) < 900
+
+
+def _mailbox(box: Mailbox) -> str:
+    if not box.name:
+        return box.address
+    name = f'"{quote(box.name)}"' if _is_plain(box.name) else Header(box.name, "utf-8").encode()
+    return f"{name} <{box.address}>"
+
+
+def _part(attachment: Attachment) -> MIMEPart:
+    kind, compression = mimetypes.guess_type(attachment.name)
+    # A message/* part may not be in base64.
+    if not kind or compression or kind.startswith(("message/", "multipart/")):
+        kind = "application/octet-stream"
+    maintype, subtype = kind.split("/")
+    params = {"charset": "utf-8"} if maintype == "text" and _is_utf8(attachment.content) else {}
+    part = MIMEPart(_POLICY)
+    part.set_content(attachment.content, maintype, subtype, params=params)
+    name = attachment.name
+    parameter = f'filename="{quote(name)}"' if _is_plain(name) else f"filename*={encode_rfc2231(name, 'utf-8')}"
+    part.set_raw("Content-Disposition", f"attachment;\n {parameter}")
+    return part
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

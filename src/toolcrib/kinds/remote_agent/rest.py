@@ -7,8 +7,8 @@ from pydantic import BaseModel, ValidationError
 from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.core.results import Result
 from toolcrib.core.values import Json, dump
-from toolcrib.kinds.http.wire import Reply
-from toolcrib.kinds.remote_agent.errand import Errand, StillOpen
+from toolcrib.kinds.http.messages import Reply
+from toolcrib.kinds.remote_agent.request import RemoteRequest, Unfinished
 
 
 class _Pending(BaseModel):
@@ -31,19 +31,19 @@ class _Run(BaseModel):
     pending: list[_Pending] = []
 
 
-async def ask(errand: Errand, url: str, agent: str) -> Result:
-    body = dump({"agent": agent, "prompt": errand.request, "session_id": errand.session}).encode()
-    run = _read(await errand.send("POST", f"{url}/v1/runs", {"Idempotency-Key": errand.key}, body))
-    pauses = errand.pauses(f"run {run.id}")
+async def ask(remote: RemoteRequest, url: str, agent: str) -> Result:
+    body = dump({"agent": agent, "prompt": remote.text, "session_id": remote.session}).encode()
+    run = _read(await remote.send("POST", f"{url}/v1/runs", {"Idempotency-Key": remote.key}, body))
+    pauses = remote.pauses(f"run {run.id}")
     while run.status == "running":
         await anext(pauses)
         try:
-            run = _read(await errand.send("GET", f"{url}/v1/runs/{quote(run.id, safe='')}"))
+            run = _read(await remote.send("GET", f"{url}/v1/runs/{quote(run.id, safe='')}"))
         except ToolError as error:
             raise OutcomeUnknown(f"The remote agent took it as run {run.id}, which cannot be read. {error}") from None
     if run.pending or run.status == "waiting":
         items = ", ".join(f"{item.id}: {item.tool}, {item.reason.replace('_', ' ')}" for item in run.pending)
-        raise StillOpen(
+        raise Unfinished(
             f"The remote run {run.id} waits for a person on that server ({items}), and goes on once they decide. "
             "Do not send the request again."
         )
