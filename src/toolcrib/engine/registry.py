@@ -135,7 +135,7 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
             for key in ("effect", "idempotent", "timeout")
             if (value := getattr(layer, key)) is not None
         }
-        triggers = tuple(dict.fromkeys([*(text for layer in layers for text in layer.triggers), *tool.triggers]))
+        triggers = tuple(dict.fromkeys([*(text for layer in layers[::-1] for text in layer.triggers), *tool.triggers]))
         own = _rules(layers[-1]) if len(layers) > 1 else []
         # An action's own rules take the place of the entry's, but cannot lift a denial.
         rules = (*(rule for rule in _rules(config) if rule.then == "deny" or not own), *own)

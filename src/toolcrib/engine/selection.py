@@ -1,16 +1,17 @@
 """Which of an agent's many tools are on offer: the few that fit, those in use, and a tool to find the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from toolcrib.core.messages import ToolSpec
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Tool
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.registry import Action
 from toolcrib.engine.state import RunState
+from toolcrib.privacy import safe_cut
 from toolcrib.search import Entry, Index
 
 SEARCH_TOOLS = ToolSpec(
@@ -28,15 +29,26 @@ _FOR_A_SEARCH = 5
 _CARRIED_OVER = 30
 _MOST = 120
 """Providers refuse more than 128."""
+_TRIGGERS_SHOWN = 3
+_TRIGGER_CHARS = 150
+
+
+def with_triggers(description: str, triggers: Sequence[str]) -> str:
+    """As a model reads it. Always the first few, whatever the prompt, so that a cached prefix holds."""
+    distinct = dict.fromkeys(" ".join(trigger.split()) for trigger in triggers if trigger.strip())
+    shown = [
+        dump(text if len(text) <= _TRIGGER_CHARS else f"{text[: safe_cut(text, _TRIGGER_CHARS)]}…")
+        for text in list(distinct)[:_TRIGGERS_SHOWN]
+    ]
+    return f"{description}\n{prompt('triggers', examples=', '.join(shown))}".strip() if shown else description
 
 
 class ToolSelector:
     """All of one agent's tools, searchable."""
 
-    def __init__(self, specs: dict[str, ToolSpec], triggers: Mapping[str, Sequence[str]], cache: Path) -> None:
+    def __init__(self, specs: dict[str, ToolSpec], entries: Sequence[Entry], cache: Path) -> None:
         self.specs = specs
-        self._addresses = list(specs)
-        self._entries = [Entry(address, spec.description, triggers[address]) for address, spec in specs.items()]
+        self._entries = entries
         self._cache = cache
         self._index: Index | None = None
 
@@ -45,7 +57,7 @@ class ToolSelector:
             self._index = self._index or Index(self._entries, cache=self._cache)
             return self._index.search(query, limit)
 
-        return [self._addresses[position] for position in await in_thread(work)]
+        return [self._entries[position].name for position in await in_thread(work)]
 
     async def opening(self, run: RunState, earlier: Sequence[RunState]) -> list[str]:
         """What a run starts with. It extends the session's last offer where it can, so that a cached prefix holds."""

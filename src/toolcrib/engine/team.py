@@ -11,8 +11,9 @@ from toolcrib.core.messages import ToolHints, ToolSpec
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.history import tokens
 from toolcrib.engine.registry import Action, Disabled, Registry
-from toolcrib.engine.selection import ToolSelector
+from toolcrib.engine.selection import ToolSelector, with_triggers
 from toolcrib.manifest import AgentConfig, AgentEntry
+from toolcrib.search import Entry
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -83,8 +84,8 @@ class Team:
         specs = {address: self._spec(names[address], member) for address, member in members.items()}
         selector = None
         if len(members) > config.max_tools:
-            triggers = {k: (m.config if isinstance(m, Agent) else m.tool).triggers for k, m in members.items()}
-            selector = ToolSelector(specs, triggers, self._registry.setup.state_folder / "search")
+            entries = [Entry(address, *self._purpose(member)) for address, member in members.items()]
+            selector = ToolSelector(specs, entries, self._registry.setup.state_folder / "search")
         try:
             validator = None if config.output_schema is None else compile_schema(config.output_schema)
         except SettingError as error:
@@ -100,9 +101,16 @@ class Team:
 
     def _spec(self, name: str, member: "Action | Agent") -> ToolSpec:
         secrets = self._registry.manifest.secrets
-        if isinstance(member, Agent):
-            return ToolSpec(name, secrets.redact(member.config.description), REQUEST_SCHEMA)
-        return ToolSpec(name, secrets.redact(member.tool.description), secrets.redact_value(member.tool.parameters))
+        parameters = REQUEST_SCHEMA if isinstance(member, Agent) else secrets.redact_value(member.tool.parameters)
+        return ToolSpec(name, with_triggers(*self._purpose(member)), parameters)
+
+    def _purpose(self, member: "Action | Agent") -> tuple[str, list[str]]:
+        """Its description and triggers."""
+        redact, own = (
+            self._registry.manifest.secrets.redact,
+            member.config if isinstance(member, Agent) else member.tool,
+        )
+        return redact(own.description), list(map(redact, own.triggers))
 
 
 def reads_only(member: Action | Agent) -> bool:
