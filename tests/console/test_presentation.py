@@ -8,6 +8,7 @@ import pytest
 import toolcrib.console
 from toolcrib.console import charts, diagram
 from toolcrib.console.language import catalogue
+from toolcrib.core.table import Table
 from toolcrib.kinds.preset import list_presets
 
 FOLDER = Path(toolcrib.console.__file__).parent
@@ -46,7 +47,7 @@ def test_templates_have_no_words_outside_the_translations():
     ],
 )
 def test_a_chart_is_drawn_only_where_it_tells_the_truth(columns, rows, shape):
-    chart = charts.for_table({"columns": columns, "rows": rows})
+    chart = charts.for_table(Table(columns, rows))
     assert (chart and chart.shape) == shape
 
 

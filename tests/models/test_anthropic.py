@@ -8,6 +8,7 @@ from toolcrib.core.errors import ContextOverflow, ModelError
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 
+COUNTS = {"input_tokens": 90, "output_tokens": 7, "cached_tokens": 80, "cache_write_tokens": 6}
 either_way = pytest.mark.parametrize("stream", [False, True])
 K2 = Call("c1", "shop_stock", {"sku": "K2"})
 OK = message(text("ok"))
@@ -19,7 +20,7 @@ async def test_text_and_calls_arrive_and_cached_tokens_count(host, stream):
     step = message(text("Zoë, one moment."), tool_use(), tool_use({}, "c2"), stop="tool_use")
     model, server = host("anthropic", step, variables={"ANTHROPIC_API_KEY": "sk-ant-12345678"})
     calls = (K2, Call("c2", "shop_stock", {}))
-    assert await ask(model, stream=stream) == Reply("Zoë, one moment.", calls, input_tokens=90, output_tokens=7)
+    assert await ask(model, stream=stream) == Reply("Zoë, one moment.", calls, **COUNTS)
     headers = server.requests[0].headers
     assert (headers["x-api-key"], headers["anthropic-version"]) == ("sk-ant-12345678", "2023-06-01")
 
@@ -159,7 +160,7 @@ async def test_overload_is_retried_also_inside_a_stream(host):
     hidden = sse([*message_events(thinking(), tool_use())[:-2], OVERLOADED])
     model, _ = host("anthropic", refused("Overloaded", 529, "overloaded_error"), hidden, OK)
     notices = []
-    assert await ask(model, stream=True, on_notice=notices.append) == Reply("ok", input_tokens=90, output_tokens=7)
+    assert await ask(model, stream=True, on_notice=notices.append) == Reply("ok", **COUNTS)
     assert ["529: Overloaded" in notice for notice in notices] == [True, True]
 
 

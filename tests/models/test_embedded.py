@@ -225,7 +225,8 @@ async def test_it_goes_on_to_another_tool_where_it_leans_that_way(probability, g
     ],
 )
 async def test_a_query_is_followed_by_another_only_where_it_found_nothing_and_was_told_why(rows, advice, sql, text):
-    request = after({"status": "ok", "message": advice, "data": {"columns": ["a", "b"], "rows": rows}})
+    columns = ["a", "b"][: len(rows[0]) if rows else 2]
+    request = after({"status": "ok", "message": advice, "data": {"columns": columns, "rows": rows}})
     reply = await complete(Runtime(call("db_query", sql=f"SELECT {sql}"), words="That is 1."), request)
     assert (reply.text, bool(reply.calls)) == (text, not text)
 

@@ -8,6 +8,7 @@ from tests.models.exchanges import answered, ask, delta, events, tool_call, whol
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply
+from toolcrib.core.usage import Usage
 from toolcrib.testing import call
 
 either_way = pytest.mark.parametrize("stream", [False, True])
@@ -158,3 +159,17 @@ async def test_gemini_gets_plain_schemas_with_property_names_intact(serve):
     await ask(model, tools=[ToolSpec("note", "", schema)])
     sent = server.requests[0]["tools"][0]["function"]["parameters"]
     assert sent == {"type": "object", "properties": {"title": {"enum": ["memo"]}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cached", "written"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 80, "cache_write_tokens": 6}}, 80, 6),
+        ({"prompt_cache_hit_tokens": 80, "prompt_cache_miss_tokens": 10}, 80, 0),
+        ({"prompt_tokens_details": {"cached_tokens": None}}, 0, 0),
+        ({"prompt_tokens_details": None}, 0, 0),
+    ],
+)
+async def test_cached_tokens_are_counted_apart_and_stay_part_of_the_input(serve, fields, cached, written):
+    model, _ = serve(whole(content="Five.", usage={"prompt_tokens": 90, "completion_tokens": 7, **fields}))
+    assert (await ask(model)).usage == Usage(90, 7, cached, written)

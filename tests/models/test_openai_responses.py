@@ -14,7 +14,8 @@ OK = response(said("ok"))
 @either_way
 async def test_text_calls_and_usage_arrive_and_nothing_is_stored(host, stream):
     model, server = host("openai", response(said("Zoë, one moment."), function_call()), api_key="sk-12345678")
-    assert await ask(model, stream=stream) == Reply("Zoë, one moment.", (K2,), input_tokens=90, output_tokens=7)
+    reply = Reply("Zoë, one moment.", (K2,), input_tokens=90, output_tokens=7, cached_tokens=80)
+    assert await ask(model, stream=stream) == reply
     [sent] = server.sent
     assert (sent["store"], sent["include"], sent["tools"][0]["strict"]) == (
         False,

@@ -7,8 +7,9 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from toolcrib.cli.terminal import Terminal, plain
-from toolcrib.cli.views import is_rows, one_line
+from toolcrib.cli.views import one_line
 from toolcrib.core.events import Event
+from toolcrib.core.table import Table
 from toolcrib.core.values import JsonObject, dump
 
 
@@ -67,7 +68,7 @@ def _arguments(arguments: JsonObject) -> str:
 
 
 def _outcome(result: JsonObject) -> str:
-    if result["status"] == "ok" and is_rows(result["data"]):
-        count = len(result["data"]["rows"])
+    if result["status"] == "ok" and (table := Table.of(result["data"])):
+        count = len(table.rows)
         return f"{count} row{'' if count == 1 else 's'}"
     return f"{result['status']}. {result['message']}".removesuffix(". ")

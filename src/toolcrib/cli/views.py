@@ -7,18 +7,19 @@ from datetime import datetime
 from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Table as Grid
 
 from toolcrib.cli.terminal import plain
 from toolcrib.core.documents import AuditEntry, CallRecord, Pending, Run
+from toolcrib.core.table import Table
 from toolcrib.core.values import Json, dump
 
 _EVIDENCE_ROWS = 12
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[Json]], whole: int = 0) -> Table:
+def table(columns: Sequence[str], rows: Iterable[Sequence[Json]], whole: int = 0) -> Grid:
     """The first `whole` columns are never folded, so that an id can be copied."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(columns):
         grid.add_column(plain(name), overflow="fold", no_wrap=index < whole)
     for row in rows:
@@ -35,21 +36,20 @@ def local_time(stamp: str) -> str:
     return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
 
 
-def is_rows(data: Json) -> bool:
-    if not (isinstance(data, dict) and isinstance(data.get("columns"), list) and isinstance(data.get("rows"), list)):
-        return False
-    return all(isinstance(row, list) for row in data["rows"])
-
-
-def value(data: Json, most_rows: int | None = None) -> RenderableType:
-    if is_rows(data) and data.keys() <= {"columns", "rows", "truncated"}:
-        grid = table([str(name) for name in data["columns"]], data["rows"][:most_rows])
-        left_out = len(data["rows"]) - grid.row_count
-        ending = f"… and {left_out} more rows" if left_out else "" if data["rows"] else "(no rows)"
-        return Group(grid, plain(ending, "dim")) if ending else grid
-    if is_rows(data) and "sql" in data:
+def value(data: Json) -> RenderableType:
+    found = Table.of(data)
+    if found and found.extra.keys() <= {"truncated"}:
+        return _rows(found)
+    if found and "sql" in found.extra:
         return Group(plain(str(data["sql"]), "cyan"), value({key: data[key] for key in data.keys() - {"sql"}}))
     return fields(data)
+
+
+def _rows(found: Table, most: int | None = None) -> RenderableType:
+    grid = table(found.columns, found.rows[:most])
+    left_out = len(found.rows) - grid.row_count
+    ending = f"… and {left_out} more rows" if left_out else "" if found.rows else "(no rows)"
+    return Group(grid, plain(ending, "dim")) if ending else grid
 
 
 def fields(data: Json) -> RenderableType:
@@ -75,11 +75,10 @@ def indented(inner: RenderableType) -> RenderableType:
 def evidence(run: Run) -> Iterable[RenderableType]:
     """The queries that an answer rests on, with their rows."""
     for call in run.calls:
-        if call.success and is_rows(call.data):
-            query = call.data.get("sql") or call.arguments.get("sql") or f"{call.tool} {dump(call.arguments)}"
-            rows = {key: call.data[key] for key in ("columns", "rows")}
+        if call.success and (found := Table.of(call.data)):
+            query = found.extra.get("sql") or call.arguments.get("sql") or f"{call.tool} {dump(call.arguments)}"
             notice = [plain(call.message, "dim")] if call.message else []
-            yield indented(Group(plain(""), plain(str(query), "cyan"), value(rows, _EVIDENCE_ROWS), *notice))
+            yield indented(Group(plain(""), plain(str(query), "cyan"), _rows(found, _EVIDENCE_ROWS), *notice))
 
 
 def pending_item(item: Pending) -> RenderableType:
@@ -98,7 +97,7 @@ def next_commands(item: Pending, file_option: str) -> str:
     return f"toolcrib resolve {item.id} --done{file_option}    or    toolcrib resolve {item.id} --retry{file_option}"
 
 
-def call_lines(calls: Iterable[CallRecord]) -> Table:
+def call_lines(calls: Iterable[CallRecord]) -> Grid:
     rows = [
         [
             call.agent or "",
@@ -111,7 +110,7 @@ def call_lines(calls: Iterable[CallRecord]) -> Table:
     return table(["agent", "tool", "arguments", "result"], rows)
 
 
-def audit_lines(entries: Iterable[AuditEntry]) -> Table:
+def audit_lines(entries: Iterable[AuditEntry]) -> Grid:
     rows = [
         [
             local_time(entry.created),

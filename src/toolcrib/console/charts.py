@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal
 
+from toolcrib.core.table import Table
 from toolcrib.core.values import Json
 
 DAYS = 14
@@ -37,21 +38,15 @@ class Day:
     errors: int
 
 
-def is_table(data: Json) -> bool:
-    if not (isinstance(data, dict) and isinstance(data.get("columns"), list) and isinstance(data.get("rows"), list)):
-        return False
-    return all(isinstance(row, list) and len(row) == len(data["columns"]) for row in data["rows"])
-
-
 def as_number(value: Json) -> float | None:
     """Exact decimals arrive as text."""
     numeric = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
     return float(value) if numeric or (isinstance(value, str) and _DECIMAL.fullmatch(value)) else None
 
 
-def for_table(data: Json) -> Chart | None:
+def for_table(table: Table) -> Chart | None:
     """One fits where the first column names each row, and a later one holds quantities that are not negative."""
-    columns, rows = data["columns"], data["rows"]
+    columns, rows = table.columns, table.rows
     if not 2 <= len(columns) <= 4 or len(rows) < 2:
         return None
     labels = [str(row[0]) for row in rows]
@@ -60,9 +55,9 @@ def for_table(data: Json) -> Chart | None:
         return None
     for index in range(len(columns) - 1, 0, -1):
         values = [value for row in rows if (value := as_number(row[index])) is not None and value >= 0]
-        if len(values) == len(rows) and (top := max(values)) and not _NO_QUANTITY.search(str(columns[index])):
+        if len(values) == len(rows) and (top := max(values)) and not _NO_QUANTITY.search(columns[index]):
             points = [Point(labels[n], rows[n][index], round(100 * value / top, 2)) for n, value in enumerate(values)]
-            return Chart("columns" if in_time else "bars", str(columns[index]), points)
+            return Chart("columns" if in_time else "bars", columns[index], points)
     return None
 
 

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from toolcrib.console import charts
 from toolcrib.console.language import LANGUAGES, _, language, number
+from toolcrib.core.table import Table
 from toolcrib.core.values import Json, dump
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ def _environment() -> "Environment":
     environment.filters.update(
         markdown=_markdown, json=_json, plain=_plain, leaves=_leaves, number=number, duration=_duration
     )
-    environment.tests.update(table=charts.is_table, numeric=lambda value: charts.as_number(value) is not None)
+    environment.filters["as_table"] = Table.of
+    environment.tests.update(numeric=lambda value: charts.as_number(value) is not None)
     environment.tests.update(request=_is_request, letter=_is_letter, routine=_is_routine)
     return environment
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from toolcrib.core.results import Result
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
 
 RunStatus = Literal["running", "waiting", "completed", "limit", "failed", "cancelled"]
@@ -96,19 +97,13 @@ class CallRecord(Result):
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Tracking:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tracking(Usage):
     """What a run cost, its child runs included."""
 
     steps: int
-    input_tokens: int
-    output_tokens: int
     seconds: float
     trace_id: str
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
 
     def to_dict(self) -> JsonObject:
         return {**asdict(self), "tokens": self.tokens}

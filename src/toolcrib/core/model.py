@@ -1,11 +1,14 @@
 """What the engine asks of a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject
+
+Stop = Literal["done", "length", "refusal"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +33,23 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """Its counts of tokens are those of `Usage`."""
+
     text: str = ""
     calls: tuple[Call, ...] = ()
-    stop: Literal["done", "length", "refusal"] = "done"
+    stop: Stop = "done"
     input_tokens: int = 0
     output_tokens: int = 0
     state: JsonObject | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cache_write_tokens)
+
+    def with_usage(self, usage: Usage) -> "Reply":
+        return replace(self, **usage.counts())
 
 
 class Model(Protocol):

@@ -158,8 +158,7 @@ class Conversation:
             "text": secrets.redact(reply.text),
             "calls": [self._call(call) for call in reply.calls],
             "stop": reply.stop,
-            "input_tokens": reply.input_tokens,
-            "output_tokens": reply.output_tokens,
+            **reply.usage.counts(),
         }
         if reply.state:
             data["state"] = secrets.redact_value(reply.state)

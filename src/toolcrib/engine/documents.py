@@ -29,7 +29,7 @@ def run_document(run: RunState) -> Run:
         model=replies[-1].model if replies else "",
         calls=calls,
         pending=pending,
-        tracking=Tracking(run.replies, run.input_tokens, run.output_tokens, round(run.seconds, 3), trace_id),
+        tracking=Tracking(**run.usage.counts(), steps=run.replies, seconds=round(run.seconds, 3), trace_id=trace_id),
     )
 
 

@@ -63,7 +63,7 @@ class Budget:
         run, limits = self.run, self.limits
         if run.replies + self.asking >= limits.steps:
             return f"it reached {whose} limit of {limits.steps} steps (limits.steps)"
-        if run.input_tokens + run.output_tokens >= limits.tokens:
+        if run.usage.tokens >= limits.tokens:
             return f"it reached {whose} limit of {limits.tokens:,} tokens (limits.tokens)"
         return self.parent._spent(f"{self.parent.run.agent}'s") if self.parent else ""
 

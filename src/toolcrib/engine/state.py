@@ -10,6 +10,7 @@ from toolcrib.core.messages import Call, Message
 from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
 from toolcrib.core.settings import DEFAULT_EXPIRY, seconds_in
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
 
 
@@ -97,8 +98,7 @@ class RunState:
     steps: dict[str, Step] = field(default_factory=dict)
     # The rest include the run's descendants.
     replies: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     last_time: float = 0.0
     writes: set[tuple[str, str]] = field(default_factory=set)
@@ -164,8 +164,7 @@ class RunState:
         self.view = data.get("view", self.view)
         for run in self.lineage() if "model" in data else ():
             run.replies += 1
-            run.input_tokens += data["input_tokens"]
-            run.output_tokens += data["output_tokens"]
+            run.usage += Usage.of(data)
 
     def _apply_to_step(self, step: Step, event: Event) -> None:
         kind, data = event.type, event.data

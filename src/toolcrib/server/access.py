@@ -17,7 +17,8 @@ from toolcrib.workspace.keys import Key, Role
 # A list of what is shown, so that a field added to an event later stays hidden until someone decides otherwise.
 _FOR_USERS = frozenset(
     "agent arguments by calls cause data decision detail id input_tokens message model output output_tokens parent_id "
-    "pending question reason root_id seconds session_id status step stop text tool".split()
+    "pending question reason root_id seconds session_id status step stop text tool "
+    "cached_tokens cache_write_tokens".split()
 )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from toolcrib.core.errors import ToolcribError, ToolError
 from toolcrib.core.results import Result
+from toolcrib.core.table import Table
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import Json, JsonObject, dump
@@ -187,7 +188,7 @@ class Database:
         if next(found.rows, None) is not None:
             advice = "" if self.config.only_queries else " Aggregate or filter in SQL, or export them all."
             notices[f"Only the first {rows_in_words(most)} are shown; there are more.{advice}"] = None
-        return {"columns": found.columns, "rows": rows, "truncated": bool(notices)}, " ".join(notices)
+        return Table(found.columns, rows, {"truncated": bool(notices)}).to_dict(), " ".join(notices)
 
 
 def rows_in_words(count: int) -> str:

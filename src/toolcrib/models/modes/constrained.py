@@ -73,8 +73,7 @@ async def complete(wire: Wire, request: Request) -> Reply:
         reply = await attempt(request.messages, request.tools, words=True, failures=request.failures)
     if not reply.text and (retry := retry_for(request, reply.calls)):
         second = await attempt(retry.messages, retry.tools, words=retry.words, failures=retry.failures)
-        tokens_in, tokens_out = reply.input_tokens + second.input_tokens, reply.output_tokens + second.output_tokens
-        reply = replace(second, input_tokens=tokens_in, output_tokens=tokens_out)
+        reply = second.with_usage(reply.usage + second.usage)
     if prose:
         prose.finish(reply.text)
     return reply

@@ -7,11 +7,12 @@ not at all.
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
+from toolcrib.core.usage import Usage
 from toolcrib.models.calls import CUT_OFF, cut_off
 from toolcrib.models.modes.grounding import advice_on_nothing, briefly, listing, with_result
 from toolcrib.models.modes.native import calls_written_as_text
@@ -54,7 +55,7 @@ async def complete(runtime: Runtime, request: Request) -> Reply:
     reply = await turn.take()
     if turn.prose:
         turn.prose.finish(reply.text)
-    return replace(reply, input_tokens=turn.tokens_in, output_tokens=turn.tokens_out)
+    return reply.with_usage(turn.usage)
 
 
 @dataclass(slots=True)
@@ -62,8 +63,7 @@ class _Turn:
     runtime: Runtime
     request: Request
     prose: Prose | None
-    tokens_in: int = 0
-    tokens_out: int = 0
+    usage: Usage = field(default_factory=Usage)
     probability: float | None = None
 
     async def take(self) -> Reply:
@@ -116,10 +116,8 @@ class _Turn:
 
     async def _supported(self, reply: Reply) -> Reply:
         """The reply, if the conversation supplies the arguments of its calls. Else it asks, or says that it cannot."""
-        tools, evidence = (
-            {tool.name: tool for tool in self.request.tools},
-            Evidence.of(self.request.messages, reply.calls),
-        )
+        tools = {tool.name: tool for tool in self.request.tools}
+        evidence = Evidence.of(self.request.messages, reply.calls)
         if any(call.problem for call in reply.calls):
             return reply
         found = [(call, doubts_about(call, tools[call.name], evidence)) for call in reply.calls]
@@ -154,7 +152,7 @@ class _Turn:
         on_text = self.prose.feed if self.prose else None
         told = replace(told, on_text=on_text, failures=max(failures, told.failures))
         reply = await self.runtime.write(told, calls_schema(tools) if tools else None, words=words)
-        self.tokens_in, self.tokens_out = self.tokens_in + reply.input_tokens, self.tokens_out + reply.output_tokens
+        self.usage += reply.usage
         text = without_thinking(reply.text)
         calls = calls_written_as_text(text, tools)
         if not (calls or text.startswith(CALL_TAG)):

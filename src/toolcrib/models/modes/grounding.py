@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from toolcrib.core.messages import OWN_WORDS, Message
-from toolcrib.core.values import Json, dump, parse
+from toolcrib.core.table import Table
+from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.models.modes.transcript import last_results, prompt, spaced
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -16,6 +17,14 @@ _SMALL_COUNT = 10
 _SHOWN_CHARS = 2000
 # Asked to retype more lines than these, a small model takes minutes, and drops or changes some.
 _FEW_LINES = 3
+
+
+def _read(result: Message) -> tuple[JsonObject, Table | None]:
+    """A result's document, which is empty where it was cut, and its table if it has one."""
+    with suppress(ValueError):
+        if isinstance(document := parse(result.text), dict):
+            return document, Table.of(document.get("data"))
+    return {}, None
 
 
 def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
@@ -34,41 +43,34 @@ def is_grounded(answer: str, messages: Sequence[Message]) -> bool:
 
 
 def _is_one_figure(result: Message) -> bool:
-    with suppress(ValueError):
-        match parse(result.text):
-            case {"data": {"rows": [[int() | float()]]}}:
-                return True
+    match _read(result)[1]:
+        case Table(rows=[[int() | float()]]):
+            return True
     return False
 
 
 def briefly(result: Message) -> str:
     """As a small model reads it best: a short table with each value beside its column's name."""
-    with suppress(ValueError, TypeError):
-        match parse(result.text):
-            case {"status": "ok", "data": {"columns": columns, "rows": rows}, **rest} if 0 < len(rows) <= _FEW_LINES:
-                records = [dict(zip(columns, row, strict=True)) for row in rows]
-                if len(set(columns)) == len(columns) and all(isinstance(row, list) for row in rows):
-                    return f"{spaced(records)} {rest.get('message', '')}".strip()
-    return result.text
+    document, table = _read(result)
+    short = table and document.get("status") == "ok" and 0 < len(table.rows) <= _FEW_LINES
+    if not (table and short and len(set(table.columns)) == len(table.columns)):
+        return result.text
+    records = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    return f"{spaced(records)} {document.get('message', '')}".strip()
 
 
 def advice_on_nothing(result: Message) -> str | None:
     """What a tool says of a table with no rows, or why it counted none. None for any other result."""
-    with suppress(ValueError):
-        match parse(result.text):
-            case {"data": {"columns": _, "rows": []}, **rest}:
-                return str(rest.get("message", ""))
-            case {"data": {"columns": _, "rows": [[0 | None]]}, "message": str(advice)} if advice:
-                return advice
-    return None
+    document, table = _read(result)
+    advice = str(document.get("message", ""))
+    return advice if table and (not table.rows or (advice and table.rows in ([[0]], [[None]]))) else None
 
 
 def listing(result: Message, *, alone: bool) -> str:
     """A result that needs no retelling: many rows or lines, or none, or `alone` another agent's answer."""
-    with suppress(ValueError):
-        match parse(result.text):
-            case {"data": {"answer": str(answer), **rest}} if alone and not rest:
-                return answer
+    match _read(result)[0]:
+        case {"data": {"answer": str(answer), **rest}} if alone and not rest:
+            return answer
     if (advice := advice_on_nothing(result)) is not None:
         return prompt("nothing").format(mark=OWN_WORDS, advice=advice).strip()
     text, lines = _laid_out(result)
@@ -96,22 +98,21 @@ def _words(text: str) -> set[str]:
 
 def _laid_out(result: Message) -> tuple[str, int]:
     """With how many rows or lines it has. Empty for what is neither a table nor text."""
-    with suppress(ValueError):
-        whole = parse(result.text)
-        match whole.get("data") if isinstance(whole, dict) else None:
-            case {"columns": list(columns), "rows": list(rows)} if all(isinstance(r, list) for r in rows):
-                return f"{_table(columns, rows)}\n\n{whole.get('message', '')}".strip(), len(rows)
-            case str(text) | {"stdout": str(text)} | {"answer": str(text)}:
-                return text.strip(), len(text.strip().splitlines())
-            case {"file": str()} if whole.get("message"):
-                return whole["message"], 1
+    document, table = _read(result)
+    if table:
+        return f"{_markdown(table)}\n\n{document.get('message', '')}".strip(), len(table.rows)
+    match document.get("data"):
+        case str(text) | {"stdout": str(text)} | {"answer": str(text)}:
+            return text.strip(), len(text.strip().splitlines())
+        case {"file": str()} if document.get("message"):
+            return document["message"], 1
     return "", 0
 
 
-def _table(columns: list[Json], rows: list[list[Json]]) -> str:
+def _markdown(table: Table) -> str:
     def cell(value: Json) -> str:
         text = "" if value is None else value if isinstance(value, str) else dump(value)
         return " ".join(text.split()).replace("|", "\\|")
 
-    lines = [columns, ["---"] * len(columns), *rows]
+    lines = [table.columns, ["---"] * len(table.columns), *table.rows]
     return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)

@@ -11,6 +11,7 @@ from toolcrib.core.errors import Unavailable
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.protocols.transport import Rejected, Transport
 from toolcrib.models.providers import Provider
@@ -126,6 +127,14 @@ def encode(value: Json) -> bytes:
 def opening(fields: JsonObject) -> bytes:
     """The start of a request body, left open for more fields."""
     return encode({key: value for key, value in fields.items() if value is not None})[:-1]
+
+
+def openai_usage(usage: JsonObject, read: str, written: str) -> Usage:
+    """Both of OpenAI's protocols count alike, under other names. DeepSeek has a field of its own for its cache."""
+    details = usage.get(f"{read}_details") or {}
+    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    counts = usage.get(read), usage.get(written), cached, details.get("cache_write_tokens")
+    return Usage(*(int(count or 0) for count in counts))
 
 
 def endpoint(name: str, config: ModelConfig, provider: Provider, route: str) -> URL:

@@ -9,13 +9,14 @@ from itertools import groupby
 
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.messages import Call, Message, ToolSpec
-from toolcrib.core.model import Reply, Request
+from toolcrib.core.model import Reply, Request, Stop
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.secrets import Secrets
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.models.calls import legal_id, legal_name, read_call
 from toolcrib.models.protocols import RemoteWire, encode, endpoint, opening
-from toolcrib.models.protocols.reply_parts import BREAK, Part, Stop, parts_of, reply_from
+from toolcrib.models.protocols.reply_parts import BREAK, Part, parts_of, reply_from
 from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Transport
 from toolcrib.models.providers import Provider
 from toolcrib.models.schemas import closed, one_object, rewrite
@@ -23,8 +24,7 @@ from toolcrib.models.schemas import closed, one_object, rewrite
 MAX_PAUSES = 5
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_.-]")
 _STOPS: dict[str, Stop] = {"end_turn": "done", "tool_use": "done", "stop_sequence": "done", "refusal": "refusal"}
-# `input_tokens` alone leaves out all that went to or came from the cache.
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _STREAMED = ("text", "thinking", "signature", "partial_json")
 
 
@@ -35,8 +35,7 @@ class Turn:
     parts: list[Part] = field(default_factory=list)
     stop_reason: str = ""
     explanation: str = ""
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage = field(default_factory=Usage)
     shown: bool = False
 
 
@@ -227,9 +226,11 @@ class MessagesReader(Reader):
         turn = self._turn
         turn.parts += parts
         turn.stop_reason, turn.explanation, turn.shown = self._stop_reason, self._explanation, turn.shown or self.shown
-        turn.input_tokens += sum(self._usage.get(key, 0) for key in _INPUT) or self._input_estimate
-        turn.output_tokens += self._usage.get("output_tokens") or len(repr(parts)) // BYTES_A_TOKEN
-        return reply_from(turn.parts, stop, turn.input_tokens, turn.output_tokens)
+        # Its `input_tokens` leaves out all that came from the cache or went into it.
+        uncached, written, cached, stored = (self._usage.get(key, 0) for key in _COUNTS)
+        usage = Usage(uncached + cached + stored, written, cached, stored)
+        turn.usage += self._or_estimate(usage, 0 if written else len(repr(parts)))
+        return reply_from(turn.parts, stop, turn.usage)
 
     def _begin(self, index: int, start: JsonObject) -> None:
         block = self._blocks[index] = _Block(start)

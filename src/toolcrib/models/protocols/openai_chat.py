@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.messages import Call, Message, ToolSpec
-from toolcrib.core.model import Reply, Request
+from toolcrib.core.model import Reply, Request, Stop
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.secrets import Secrets
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import cut_off, legal_name, read_call
-from toolcrib.models.protocols import RemoteWire, encode, endpoint, opening
+from toolcrib.models.protocols import RemoteWire, encode, endpoint, openai_usage, opening
 from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Transport
 from toolcrib.models.providers import Provider
 from toolcrib.models.schemas import plain
@@ -112,12 +112,11 @@ class ChatReader(Reader):
         self._by_index: dict[object, _Draft] = {}
         self._finish = ""
         self._refused = False
-        self._tokens_in = self._tokens_out = 0
+        self._usage = Usage()
 
     def read(self, document: JsonObject, *, whole: bool) -> None:
         if usage := document.get("usage") or document.get("x_groq", {}).get("usage"):
-            self._tokens_in = int(usage.get("prompt_tokens") or 0)
-            self._tokens_out = int(usage.get("completion_tokens") or 0)
+            self._usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
         if not whole and not document.get("choices"):
             return
         choice = document["choices"][0]
@@ -139,20 +138,14 @@ class ChatReader(Reader):
         text = "".join(self._text)
         arguments = ["".join(draft.arguments) for draft in self._drafts]
         calls = tuple(read_call(draft.id, draft.name, raw) for draft, raw in zip(self._drafts, arguments, strict=True))
-        stop: Literal["done", "length", "refusal"] = "done"
+        stop: Stop = "done"
         if self._refused or self._finish == "content_filter":
             stop, calls = "refusal", ()
         # vLLM reports calls that its cap cut short as finished.
-        elif broken or self._finish == "length" or (calls and self._reaches_cap(self._tokens_out)):
+        elif broken or self._finish == "length" or (calls and self._reaches_cap(self._usage.output_tokens)):
             stop, calls = "length", cut_off(calls)
-        return Reply(
-            text,
-            calls,
-            stop,
-            self._tokens_in or self._input_estimate,
-            self._tokens_out or sum(map(len, (text, *arguments, *self._reasoning))) // BYTES_A_TOKEN + 1,
-            self._state() if calls else None,
-        )
+        usage = self._or_estimate(self._usage, sum(map(len, (text, *arguments, *self._reasoning))))
+        return Reply(text, calls, stop, state=self._state() if calls else None, **usage.counts())
 
     def _add_fragment(self, index: object, fragment: JsonObject) -> None:
         function = fragment.get("function") or {}

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from toolcrib.core.messages import Call, Message, ToolSpec
-from toolcrib.core.model import Reply, Request
+from toolcrib.core.model import Reply, Request, Stop
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.secrets import Secrets
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import legal_id, legal_name, read_call
-from toolcrib.models.protocols import RemoteWire, encode, endpoint, opening
-from toolcrib.models.protocols.reply_parts import BREAK, Part, Stop, parts_of, reply_from
+from toolcrib.models.protocols import RemoteWire, encode, endpoint, openai_usage, opening
+from toolcrib.models.protocols.reply_parts import BREAK, Part, parts_of, reply_from
 from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Rejected, Transport
 from toolcrib.models.providers import Provider
 from toolcrib.models.schemas import closed, one_object, rewrite
@@ -137,27 +138,26 @@ class ResponsesReader(Reader):
         if self._reply or not self._begun:
             return self._reply
         text = "".join(self._text)
-        return reply_from([Part(text), *self._begun], "length", self._input_estimate, len(text) // BYTES_A_TOKEN + 1)
+        return reply_from([Part(text), *self._begun], "length", self._or_estimate(Usage(), len(text)))
 
     def _conclude(self, response: JsonObject, items: list[JsonObject]) -> None:
         status = response.get("status") or "completed"
         if status not in ("completed", "incomplete"):
             return
-        usage = response.get("usage") or {}
-        tokens_out = int(usage.get("output_tokens") or 0)
+        usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        statuses = [status, *(item.get("status") for item in items)]
         stop: Stop = "done"
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter" or any(map(_refuses, items)):
             stop = "refusal"
         # llama.cpp reports a reply that its cap cut short as completed.
-        elif "incomplete" in (status, *(item.get("status") for item in items)) or self._reaches_cap(tokens_out):
+        elif "incomplete" in statuses or self._reaches_cap(usage.output_tokens):
             stop = "length"
         # An item's id ties it to the reasoning before it, and is refused without that.
         kept = ("id", "phase") if any(map(_replayable, items)) else ("phase",)
         parts = [
             _part(item, kept) for item in items if item["type"] in ("message", "function_call") or _replayable(item)
         ]
-        tokens_in = int(usage.get("input_tokens") or self._input_estimate)
-        self._reply = reply_from(parts, stop, tokens_in, tokens_out or len(dump(items)) // BYTES_A_TOKEN)
+        self._reply = reply_from(parts, stop, self._or_estimate(usage, 0 if usage.output_tokens else len(dump(items))))
 
 
 def _refuses(item: JsonObject) -> bool:

@@ -5,14 +5,12 @@ The state holds no text and no arguments. They come from the message, where iden
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from toolcrib.core.messages import Call, Message
-from toolcrib.core.model import Reply
+from toolcrib.core.model import Reply, Stop
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject
 from toolcrib.models.calls import cut_off
-
-Stop = Literal["done", "length", "refusal"]
 
 BREAK = "\n\n"
 
@@ -25,7 +23,7 @@ class Part:
     fields: JsonObject = field(default_factory=dict)
 
 
-def reply_from(parts: Sequence[Part], stop: Stop, input_tokens: int, output_tokens: int) -> Reply:
+def reply_from(parts: Sequence[Part], stop: Stop, usage: Usage) -> Reply:
     parts = [part for part in parts if part.content != ""]
     text = BREAK.join(part.content for part in parts if isinstance(part.content, str))
     calls = tuple(part.content for part in parts if isinstance(part.content, Call))
@@ -36,7 +34,7 @@ def reply_from(parts: Sequence[Part], stop: Stop, input_tokens: int, output_toke
         # The modes strip the text, and a signature can cover the white space too.
         margins = [text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]]
         state = {"parts": [_slot(part) for part in parts], "margins": margins}
-    return Reply(text, calls, stop, input_tokens, output_tokens, state)
+    return Reply(text, calls, stop, state=state, **usage.counts())
 
 
 def parts_of(message: Message) -> list[Part]:

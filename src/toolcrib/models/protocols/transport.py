@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 import aiohttp
@@ -17,6 +18,7 @@ from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.proxies import proxy_for
 from toolcrib.core.retry import retry_delay
 from toolcrib.core.secrets import Secrets
+from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
 
 MAX_REPLY_BYTES = 16 << 20
@@ -70,6 +72,11 @@ class Reader(ABC):
         if self._on_text:
             self.shown = True
             self._on_text(text)
+
+    def _or_estimate(self, usage: Usage, written: int) -> Usage:
+        """For a server that does not count. `written` is the length of the reply."""
+        tokens_out = usage.output_tokens or written // BYTES_A_TOKEN + 1
+        return replace(usage, input_tokens=usage.input_tokens or self._input_estimate, output_tokens=tokens_out)
 
     def _reaches_cap(self, tokens: int) -> bool:
         return isinstance(self._cap, int) and 0 < self._cap <= tokens

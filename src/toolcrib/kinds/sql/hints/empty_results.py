@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.results import Result
+from toolcrib.core.table import Table
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.drivers import Session
@@ -23,10 +24,10 @@ _LOOK_SECONDS = 2.0
 
 
 def found_nothing(result: Result) -> bool:
-    data = result.data
-    if (count := data.get("rows_changed", data.get("row_count"))) is not None:
+    if (count := result.data.get("rows_changed", result.data.get("row_count"))) is not None:
         return bool(count == 0)
-    return len(data["rows"]) <= 1 and all(cell in (0, None) for row in data["rows"] for cell in row)
+    table = Table.of(result.data)
+    return table is not None and len(table.rows) <= 1 and all(cell in (0, None) for row in table.rows for cell in row)
 
 
 async def with_stored_values(

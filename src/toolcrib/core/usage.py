@@ -1,0 +1,33 @@
+"""How many tokens a model has read and written."""
+
+from dataclasses import dataclass
+from operator import add
+
+from toolcrib.core.values import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """All that the model read, the cached tokens included."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the input that came from the provider's prompt cache, and so cost less."""
+    cache_write_tokens: int = 0
+    """Those of the input that went into that cache, for which some providers charge more."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, self.counts().values(), other.counts().values()))
+
+    def counts(self) -> JsonObject:
+        """As events and replies hold them."""
+        return {name: getattr(self, name) for name in Usage.__slots__}
+
+    @staticmethod
+    def of(data: JsonObject) -> "Usage":
+        """Read from an event, where a count that is missing is 0."""
+        return Usage(*(data.get(name, 0) for name in Usage.__slots__))
