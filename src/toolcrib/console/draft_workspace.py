@@ -1,13 +1,12 @@
-"""A workspace for an entry that is not saved: the one in service, with that entry in place. Nothing is written."""
+"""The workspace in service, with an entry that is not saved in place, and its problems beside the form's fields."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.kinds import kind_of
 from toolcrib.console.forms.tool import ToolForm
+from toolcrib.console.request import PageRequest
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.values import Json, JsonObject
@@ -18,8 +17,6 @@ from toolcrib.manifest.entries import Place
 from toolcrib.manifest.secret_rules import declared_in, find_secrets
 from toolcrib.manifest.source import Items, Table, overlay
 from toolcrib.manifest.validation import validate
-from toolcrib.server.service import Service
-from toolcrib.workspace import Workspace
 
 _PROBLEM = re.compile(r'form:(\d+): (?:tool ".*?"(?:: | (?=needs)))?(.*)')
 
@@ -47,24 +44,10 @@ def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     return replace(live, variables=variables, secrets=secrets, tools=tools)
 
 
-@asynccontextmanager
-async def trying(service: Service, manifest: Manifest) -> AsyncIterator[Workspace]:
-    """It shares the journal and the models of the workspace in service."""
-    with service.using() as live:
-        if manifest is live.manifest:
-            yield live
-            return
-        crib = Workspace(manifest, models_of=live)
-        try:
-            yield crib
-        finally:
-            await crib.aclose(service.limits.grace_seconds)
-
-
-async def actions_of(crib: Workspace, name: str, form: ToolForm | None) -> list[ToolInfo]:
+async def actions_of(request: PageRequest, name: str, draft: Manifest, form: ToolForm | None) -> list[ToolInfo]:
     """Raises Problems, or Unavailable."""
     try:
-        return await crib.actions(name)
+        return await request.service.actions(request.caller, name, draft)
     except ManifestError as error:
         raise _beside_fields(str(error), form) from None
 

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlencode
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -14,16 +13,15 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.language import _, choose, language
-from toolcrib.console.rendering import ROOT, render
+from toolcrib.console.rendering import ROOT, render, url
 from toolcrib.console.state import Console
+from toolcrib.console.timeline import Timeline, timeline_of
 from toolcrib.core.errors import ToolcribError
 from toolcrib.manifest import Manifest
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Forbidden, Unauthorized, status_of
 from toolcrib.server.service import Service
 from toolcrib.workspace.keys import Role
-
-__all__ = ["ROOT", "PageRequest", "Route", "Routes", "endpoint"]
 
 _MAX_FIELDS = 20_000
 _HEADERS = {
@@ -71,6 +69,10 @@ class PageRequest:
         value = self.http.path_params.get(name) or self.form.get(name) or self.http.query_params.get(name)
         return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
+    async def timeline(self, run_id: str = "") -> Timeline:
+        """By default of the run that the path names."""
+        return await timeline_of(self.service, self.caller, run_id or self.text("run"))
+
     def html(self, template: str, **values: Any) -> str:
         return render(template, me=self.signed_in, csrf=self.csrf, live_agents=self.manifest.agents, **values)
 
@@ -86,15 +88,15 @@ class PageRequest:
         }
         return self.fragment(template, status, **frame, **values)
 
-    def in_place(self, page: Response, url: str = "") -> Response:
+    def in_place(self, page: Response, address: str = "") -> Response:
         """Show a page in answer to a form, which otherwise stays as it is typed."""
         page.headers.update({"HX-Retarget": "#main", "HX-Reselect": "#main", "HX-Reswap": "outerHTML"})
-        page.headers.update({"HX-Replace-Url": url} if url else {})
+        page.headers.update({"HX-Replace-Url": address} if address else {})
         return page
 
     def go(self, path: str, **query: str) -> Response:
-        url = f"{ROOT}{path}?{urlencode(query)}" if query else ROOT + path
-        return Response(headers={"HX-Redirect": url}) if self.wants_fragment else RedirectResponse(url, 303)
+        target = url(path, **query)
+        return Response(headers={"HX-Redirect": target}) if self.wants_fragment else RedirectResponse(target, 303)
 
     def cookie(self, name: str) -> str:
         return self.http.cookies.get(self._cookie_name(name), "")

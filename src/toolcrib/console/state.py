@@ -13,8 +13,7 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing import read_manifest
 from toolcrib.editing.disk import content_of
-from toolcrib.kinds import load_kind
-from toolcrib.manifest import load_manifest
+from toolcrib.editing.manifest import check_manifest
 from toolcrib.server.access import Caller
 from toolcrib.server.service import Service
 
@@ -56,7 +55,7 @@ class Console:
     async def require_sound_file(self) -> None:
         """Forms rely on the manifest's shape, so a file that does not load has to be repaired by hand first."""
         if self.service.status["error"]:
-            await in_thread(lambda: load_manifest(self.service.path, load_kind))
+            await in_thread(lambda: check_manifest(self.service.path))
 
     async def document(self) -> JsonObject:
         """The manifest as it is written now. It is shared, so copy a part before changing it."""

@@ -1,7 +1,7 @@
 """A team run's events, arranged as the steps that a person reads."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from toolcrib.core.documents import CallRecord, Run
 from toolcrib.core.events import Event
@@ -56,20 +56,13 @@ class Timeline:
 async def timeline_of(service: Service, caller: Caller, run_id: str) -> Timeline:
     """Of the whole team, given any run in it, with only what the caller may see."""
     run = await service.get_run(caller, run_id)
-    with service.using() as crib:
-        events = await crib.events(run_id)
+    events = await service.events(caller, run_id)
     # The document has to be at least as new as the events, from whose end a live page goes on.
     if events[0].run_id != run_id or run.status in ("running", "waiting"):
         run = await service.get_run(caller, events[0].run_id)
-    top = _threads(run, [_shown(event, caller) for event in events])
+    top = _threads(run, events)
     began = events[0].time
     return Timeline(run, top, began, max(events[-1].time - began, 0.001), len(events), "dry_run" in events[0].data)
-
-
-def _shown(event: Event, caller: Caller) -> Event:
-    """With the names of the files that the run made, which its owner may download."""
-    shown = caller.shown_event(event)
-    return replace(shown, data=shown.data | {"files": event.data.get("files", [])})
 
 
 def _threads(run: Run, events: Sequence[Event]) -> Thread:

@@ -21,6 +21,8 @@ from toolcrib.manifest.environment import read_variables
 from toolcrib.manifest.source import read_source
 
 Section = Literal["tools", "agents"]
+Change = Callable[[JsonObject, Mapping[str, str]], None]
+"""Alters a document, given the names that new secrets got in `.env`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,11 @@ def read_manifest(path: Path) -> Snapshot:
     # The version is taken first: an edit in between then leads to a Conflict and is not lost.
     version = _version(content_of(path))
     return Snapshot(_document(path), version)
+
+
+def check_manifest(path: Path) -> None:
+    """Raises ManifestError unless it loads."""
+    load_manifest(path, load_kind)
 
 
 def add_entry(
@@ -118,16 +125,13 @@ def set_key(
 
 def edit_manifest(
     path: Path,
-    change: Callable[[JsonObject, Mapping[str, str]], None],
+    change: Change,
     *,
     version: str | None = None,
     secrets: Mapping[str, str] | None = None,
     overwrite: bool | Collection[str] = False,
 ) -> Saved:
-    """Any number of changes in one step: `change` alters the document, given the names that `secrets` got.
-
-    `overwrite` may name those of `secrets` that replace the variable of the same name.
-    """
+    """Any number of changes in one step. `overwrite` may name the `secrets` that replace a variable of their name."""
     secrets = secrets or {}
     replacing = secrets if overwrite is True else overwrite or ()
     with editing(path.parent):
@@ -153,7 +157,7 @@ def edit_manifest(
 def _checked_text(path: Path, content: bytes, old: JsonObject, new: JsonObject) -> bytes:
     def loads(scratch: Path) -> None:
         try:
-            load_manifest(scratch, load_kind)
+            check_manifest(scratch)
         except ManifestError as error:
             problems = str(error).replace(str(scratch), str(path))
             raise ManifestError(f"{problems}\nNothing was saved, since the manifest would not load.") from None

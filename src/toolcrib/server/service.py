@@ -10,15 +10,16 @@ It raises the errors of core.errors and server.errors, and returns documents as 
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import AbstractContextManager, aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from weakref import WeakValueDictionary
 
-from toolcrib.core.documents import AuditEntry, Decision, Pending, Run, RunSummary, ToolInfo
-from toolcrib.core.errors import Conflict, NotFound, ToolError, UsageError
+from toolcrib.core.documents import AuditEntry, CallRecord, Decision, Pending, Run, RunStatus, RunSummary, ToolInfo
+from toolcrib.core.errors import Conflict, ManifestError, NotFound, ToolError, Unavailable, UsageError
 from toolcrib.core.events import Event, Listener, new_id
 from toolcrib.core.folders import folder_of
 from toolcrib.core.model import Model
@@ -26,7 +27,7 @@ from toolcrib.core.request import RunRequest
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, canonical
 from toolcrib.kinds.files import find_file, open_file, people_with
-from toolcrib.manifest import AgentEntry
+from toolcrib.manifest import AgentEntry, Manifest
 from toolcrib.server import housekeeping, tool_names
 from toolcrib.server.access import Caller, no_run
 from toolcrib.server.errors import Interrupted, KeyReused, Unauthorized
@@ -38,6 +39,9 @@ from toolcrib.server.reloading import Workspaces
 from toolcrib.workspace import Workspace
 from toolcrib.workspace.keys import Keyring
 from toolcrib.workspace.retention import Deleted
+
+if TYPE_CHECKING:
+    from toolcrib.editing.manifest import Change
 
 
 class Service:
@@ -150,6 +154,24 @@ class Service:
             await self.top_run(caller, before)
         with self.using() as crib:
             return await crib.runs(owner=caller.owner or owner, **filters)
+
+    async def daily_counts(self, caller: Caller, since: float, **filters: Any) -> list[tuple[int, RunStatus, int]]:
+        """Takes the filters of `Workspace.daily_counts`."""
+        caller.require("admin", "approver")
+        with self.using() as crib:
+            return await crib.daily_counts(since, **filters)
+
+    async def events(self, caller: Caller, run_id: str) -> list[Event]:
+        """The stored events of a team, with the names of the files that it made, which its owner may download."""
+        await self.top_run(caller, run_id)
+        with self.using() as crib:
+            pairs = [(event, caller.shown_event(event)) for event in await crib.events(run_id)]
+        return [replace(shown, data=shown.data | {"files": event.data.get("files", [])}) for event, shown in pairs]
+
+    async def transcript(self, caller: Caller, run_id: str) -> list[JsonObject]:
+        caller.require("admin", "approver")
+        with self.using() as crib:
+            return await crib.transcript(run_id)
 
     async def pending(self, caller: Caller) -> list[Pending]:
         caller.require("admin", "approver")
@@ -352,6 +374,82 @@ class Service:
             if caller.owner and await crib.owner_of_session(session) != caller.owner:
                 raise NotFound(f'There is no session "{session}".')
             return await crib.delete_session(session, keep_audit=not (forget and caller.role == "admin"))
+
+    # Editing. A draft is a manifest with changes that are not saved.
+
+    async def actions(self, caller: Caller, entry: str, draft: Manifest | None = None) -> list[ToolInfo]:
+        """The enabled actions of one entry. Raises Unavailable or ManifestError, with the reason."""
+        async with self._draft_workspace(caller, draft) as crib:
+            return await crib.actions(entry)
+
+    async def preview(self, caller: Caller, request: RunRequest, draft: Manifest) -> CallRecord:
+        """What a call of a draft's tool would send. Nothing is sent or stored."""
+        async with self._draft_workspace(caller, draft) as crib:
+            principal = caller.principal(request.principal.details)
+            return (await crib.submit(replace(request, principal=principal, dry_run=True))).calls[0]
+
+    async def try_draft(self, caller: Caller, request: RunRequest, draft: Manifest) -> Job[Run]:
+        """Like `start`, with a draft in place of the manifest in service."""
+        caller.require("admin")
+        self.jobs.admit(caller)
+        run_id = new_id("run")
+        # Each try is meant, so none is held as the repeat of an earlier one.
+        request = replace(
+            request, principal=caller.principal(request.principal.details), run_id=run_id, fingerprint=run_id
+        )
+
+        async def work(tell: Listener) -> Run:
+            async with self._draft_workspace(caller, draft) as crib:
+                run = await crib.submit(request, tell)
+                # Nothing that was only tried should stay behind in the inbox.
+                return await crib.cancel(run_id, by=caller.name) if run.pending and request.dry_run else run
+
+        return await self.jobs.start(run_id, work)
+
+    @asynccontextmanager
+    async def _draft_workspace(self, caller: Caller, draft: Manifest | None) -> AsyncIterator[Workspace]:
+        """It shares the journal and the models of the workspace in service."""
+        caller.require("admin")
+        with self.using() as live:
+            if draft is None or draft is live.manifest:
+                yield live
+                return
+            crib = Workspace(draft, models_of=live)
+            crib.listeners.append(self._tell)
+            try:
+                yield crib
+            finally:
+                await crib.aclose(self.limits.grace_seconds)
+
+    async def edit(
+        self, caller: Caller, change: "Change", secrets: Mapping[str, str], overwrite: Collection[str]
+    ) -> None:
+        """Change the files as `edit_manifest` does. `reload` then puts them into service."""
+        from toolcrib.editing import edit_manifest
+
+        caller.require("admin")
+        await in_thread(lambda: edit_manifest(self.path, change, secrets=secrets, overwrite=overwrite))
+
+    async def rename(self, caller: Caller, old: str, new: str) -> None:
+        """See `Workspace.rename`."""
+        caller.require("admin")
+        with self.using() as crib:
+            await crib.rename(old, new)
+
+    async def save_case(self, caller: Caller, run_id: str) -> str:
+        """Keep a run as an eval case, and return its name. Raises Unavailable if `toolcrib eval` could not run it."""
+        from toolcrib.evals import plan, save_case
+
+        caller.require("admin")
+        run = await self.get_run(caller, run_id)
+        with self.using() as crib, TemporaryDirectory() as folder:
+            # A try can use a tool that is not saved or not granted, and one such case would stop every eval.
+            await save_case(crib, run, alone := Path(folder) / "case.yaml")
+            try:
+                await plan(crib, [alone], triggers=False)
+            except ManifestError as error:
+                raise Unavailable(str(error).splitlines()[0].partition('": ')[2]) from None
+            return await save_case(crib, run)
 
     async def _first_event(self, run_id: str) -> Event | None:
         with self.using() as crib, suppress(NotFound):

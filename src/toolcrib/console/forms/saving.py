@@ -2,28 +2,26 @@
 
 import copy
 import os
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.tool import entry_in, stamp_of
 from toolcrib.console.language import _
-from toolcrib.console.state import Console
+from toolcrib.console.request import PageRequest
 from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import Json, JsonObject, dump, parse
-from toolcrib.editing import edit_manifest
 from toolcrib.editing.disk import content_of, editing, replace_file
-from toolcrib.editing.manifest import rewritten
+from toolcrib.editing.manifest import Change, rewritten
+from toolcrib.manifest import Manifest
 from toolcrib.manifest.references import split_address
 from toolcrib.manifest.source import read_source
-from toolcrib.workspace import Workspace
 
 
 async def save(
-    console: Console,
-    change: Callable[[JsonObject, Mapping[str, str]], None],
+    request: PageRequest,
+    change: Change,
     *,
     secrets: Mapping[str, str] | None = None,
     replacing: Collection[str] = (),
@@ -33,27 +31,19 @@ async def save(
 
     `renames` are the old and new names of the entries and actions that it renames.
     """
-    console.require_one_machine()
-    await console.require_sound_file()
-    service = console.service
-    await in_thread(lambda: edit_manifest(service.path, change, secrets=secrets, overwrite=replacing))
+    service, caller = request.service, request.caller
+    request.console.require_one_machine()
+    await request.console.require_sound_file()
+    await service.edit(caller, change, secrets or {}, replacing)
     try:
         await service.reload()
     except ManifestError as error:
         raise ManifestError(_("It is saved, but not in service: {reason}", reason=error)) from None
-    if renames := [(old, new) for old, new in renames if old and old != new]:
-        with service.using() as crib:
-            await _follow(crib, renames)
-
-
-async def _follow(crib: Workspace, renames: Sequence[tuple[str, str]]) -> None:
-    from toolcrib.evals.cases import default_file
-
+    renames = [(old, new) for old, new in renames if old and old != new]
     for old, new in renames:
-        await crib.rename(old, new)
+        await service.rename(caller, old, new)
     for old, new in renames:
-        names = {*crib.manifest.tools, *crib.manifest.agents, old} - {new}
-        await in_thread(partial(rename_in_cases, default_file(crib.manifest), old, new, names))
+        await in_thread(partial(_rename_in_cases, request.manifest, old, new))
 
 
 def put_entry(document: JsonObject, section: str, original: str, stamp: str, entry: JsonObject) -> None:
@@ -70,14 +60,14 @@ def put_entry(document: JsonObject, section: str, original: str, stamp: str, ent
         message = _("Someone else has changed this since you opened it. Nothing was saved; what you typed is here.")
         raise Problems({"": message}, newer=stamp_of(current))
     if name != original:
-        rename_in_manifest(document, section, original, name)
+        _rename_in_manifest(document, section, original, name)
     entries[entries.index(current)] = entry
 
 
 def remove_entry(document: JsonObject, section: str, name: str, stamp: str) -> None:
     current = entry_in(document, section, name)
     put_entry(document, section, name, stamp, current)
-    for _name, agent in agents_in(document):
+    for _name, agent in _agents_in(document):
         revoke(document, agent, name)
     for profile in (document.get("profiles") or {}).values():
         profile.get(section, {}).pop(name, None)
@@ -91,7 +81,7 @@ def addresses_of(agent: JsonObject) -> list[str]:
 
 def granted(document: JsonObject, agent: JsonObject, name: str) -> list[str]:
     """The agent's references to an entry, or to actions of it."""
-    names = names_in(document)
+    names = _names_in(document)
     return [address for address in addresses_of(agent) if (split_address(address, names) or ("",))[0] == name]
 
 
@@ -102,7 +92,7 @@ def revoke(document: JsonObject, agent: JsonObject, name: str) -> None:
 
 def follow_actions(document: JsonObject, name: str, addresses: Collection[str]) -> None:
     """An agent that names an action which is no longer there would keep the whole manifest from loading."""
-    for user, agent in agents_in(document):
+    for user, agent in _agents_in(document):
         if lost := set(granted(document, agent, name)) - {name, *addresses}:
             if len(addresses) != 1:
                 message = _("The agent {agent} uses {tool}, which this removes.", agent=user, tool=min(lost))
@@ -110,30 +100,30 @@ def follow_actions(document: JsonObject, name: str, addresses: Collection[str]) 
             agent["tools"] = [next(iter(addresses)) if old in lost else old for old in addresses_of(agent)]
 
 
-def agents_in(document: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+def _agents_in(document: JsonObject) -> Iterator[tuple[str, JsonObject]]:
     """Each agent, and what each profile lays over one."""
     yield from ((str(agent.get("name")), agent) for agent in document.get("agents") or ())
     for profile in (document.get("profiles") or {}).values():
         yield from (profile.get("agents") or {}).items()
 
 
-def names_in(document: JsonObject) -> set[str]:
+def _names_in(document: JsonObject) -> set[str]:
     return {str(entry.get("name")) for section in ("tools", "agents") for entry in document.get(section) or ()}
 
 
-def moved(address: Json, old: str, new: str, names: Container[str]) -> Json:
+def _moved(address: Json, old: str, new: str, names: Container[str]) -> Json:
     """`old` is an entry, or the address of one action. `names` are the entries before the change."""
     entry = split_address(str(address), names)
     return new + str(address).removeprefix(old) if old in (str(address), entry and entry[0]) else address
 
 
-def rename_in_manifest(document: JsonObject, section: str, old: str, new: str) -> None:
-    names = names_in(document)
-    for _name, agent in agents_in(document):
+def _rename_in_manifest(document: JsonObject, section: str, old: str, new: str) -> None:
+    names = _names_in(document)
+    for _name, agent in _agents_in(document):
         if isinstance(tools := agent.get("tools"), list):
-            agent["tools"] = [moved(address, old, new, names) for address in tools]
+            agent["tools"] = [_moved(address, old, new, names) for address in tools]
         elif tools:
-            agent["tools"] = moved(tools, old, new, names)
+            agent["tools"] = _moved(tools, old, new, names)
     for profile in (document.get("profiles") or {}).values():
         if old in profile.get(section, {}):
             profile[section][new] = profile[section].pop(old)
@@ -142,11 +132,13 @@ def rename_in_manifest(document: JsonObject, section: str, old: str, new: str) -
         hook[key] = new
     if declared := document.get("secrets"):
         # A name with no dot is a variable's or a field's.
-        document["secrets"] = {moved(k, old, new, names) if k != old else k: v for k, v in declared.items()}
+        document["secrets"] = {_moved(k, old, new, names) if k != old else k: v for k, v in declared.items()}
 
 
-def rename_in_cases(path: Path, old: str, new: str, names: Container[str]) -> None:
-    from toolcrib.evals.cases import read_cases
+def _rename_in_cases(manifest: Manifest, old: str, new: str) -> None:
+    from toolcrib.evals.cases import default_file, read_cases
+
+    path, names = default_file(manifest), {*manifest.tools, *manifest.agents, old} - {new}
 
     def call(expected: Json) -> Json:
         if isinstance(expected, list):
@@ -154,7 +146,7 @@ def rename_in_cases(path: Path, old: str, new: str, names: Container[str]) -> No
         return (
             expected | {"tool": call(expected["tool"])}
             if isinstance(expected, dict)
-            else moved(expected, old, new, names)
+            else _moved(expected, old, new, names)
         )
 
     with editing(path.parent):

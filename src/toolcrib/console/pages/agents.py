@@ -67,7 +67,7 @@ async def save(request: PageRequest) -> Response:
         saving.put_entry(document, "agents", original, request.text("replace") or request.text("stamp"), entry)
 
     try:
-        await saving.save(request.console, change, renames=[(original, str(entry["name"]))])
+        await saving.save(request, change, renames=[(original, str(entry["name"]))])
     except ManifestError as error:
         words = str(error).replace(str(request.service.path), request.service.path.name)
         for one in fields:
@@ -81,7 +81,7 @@ async def save(request: PageRequest) -> Response:
 @routes.on("POST", "/agents/delete")
 async def delete(request: PageRequest) -> Response:
     name, stamp = request.text("original"), request.text("stamp")
-    await saving.save(request.console, lambda document, _names: saving.remove_entry(document, "agents", name, stamp))
+    await saving.save(request, lambda document, _names: saving.remove_entry(document, "agents", name, stamp))
     return request.go("/agents")
 
 

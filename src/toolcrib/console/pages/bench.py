@@ -9,29 +9,26 @@ from functools import cache
 
 from starlette.responses import Response
 
-from toolcrib.console.draft_workspace import actions_of, manifest_with, trying
+from toolcrib.console.draft_workspace import actions_of, manifest_with
 from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Problems, read_json
 from toolcrib.console.forms.kinds import is_one_request, runs_code
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest, Routes
-from toolcrib.console.timeline import timeline_of
-from toolcrib.core.documents import CallRecord, Run, ToolInfo
+from toolcrib.core.documents import CallRecord, ToolInfo
 from toolcrib.core.errors import Conflict, Unavailable
-from toolcrib.core.events import Event, Listener, new_id
-from toolcrib.core.request import Origin, Part, RunRequest
-from toolcrib.core.values import JsonObject, canonical
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
+from toolcrib.core.values import canonical
 from toolcrib.editing.variables import variables_in
 from toolcrib.manifest import AgentConfig, AgentEntry, Manifest
 from toolcrib.manifest.entries import Place
 from toolcrib.manifest.references import split_address
-from toolcrib.workspace import Workspace
 
 routes = Routes("admin")
-_STAND_IN = "https://example.com"
+_DUMMY_URL = "https://example.com"
 # Each call draws its own idempotency key and ids.
-_DRAWN = re.compile(r"\b(?:[0-9a-f]{32}|(?:run|session)_[0-9a-f]{16})\b")
+_RANDOM_ID = re.compile(r"\b(?:[0-9a-f]{32}|(?:run|session)_[0-9a-f]{16})\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +40,6 @@ class Subject:
     form: ToolForm | None
 
 
-@dataclass(frozen=True, slots=True)
-class BenchCall:
-    subject: Subject
-    address: str
-    arguments: JsonObject
-    client: JsonObject | None
-
-    async def dry_run(self, crib: Workspace) -> CallRecord:
-        return await crib.call(self.address, self.arguments, client=self.client, dry_run=True)
-
-
 @routes.on("POST", "/bench/fields")
 async def fields(request: PageRequest) -> Response:
     """The parts of the page that follow from the rest: arguments, variables and the bench's inputs."""
@@ -63,8 +49,7 @@ async def fields(request: PageRequest) -> Response:
     actions, hint = [], ""
     try:
         subject = await _subject(request, _completed(form) if form else None)
-        async with trying(request.service, subject.manifest) as crib:
-            actions = await actions_of(crib, subject.name, subject.form)
+        actions = await actions_of(request, subject.name, subject.manifest, subject.form)
     except (Problems, Unavailable) as error:
         hint = request.manifest.secrets.redact(str(error))
     chosen = _chosen(request, actions) if actions else None
@@ -81,16 +66,16 @@ async def fields(request: PageRequest) -> Response:
 
 @routes.on("POST", "/bench/preview")
 async def preview(request: PageRequest) -> Response:
-    return request.fragment("parts/bench_result.html", shown=(await _preview(request))[1])
+    return request.fragment("parts/bench_result.html", shown=(await _preview(request))[-1])
 
 
 @routes.on("POST", "/bench/send")
 async def send(request: PageRequest) -> Response:
     request.console.require_one_machine()
-    call, shown = await _preview(request)
+    draft, call, shown = await _preview(request)
     if not shown.success:
         return request.fragment("parts/bench_result.html", shown=shown)
-    sending = _once(request, call, shown)
+    sending = _once(request, draft, call, shown)
     if shown.data["effect"] == "read" and shown.data["approval"] == "allow":
         return await _outcome(request, await sending())
     token = request.console.confirmations.issue(request.caller.name, (request.caller.name, sending))
@@ -110,45 +95,19 @@ async def confirm(request: PageRequest) -> Response:
 @routes.on("POST", "/bench/ask")
 async def ask(request: PageRequest) -> Response:
     request.console.require_one_machine()
-    subject, service, question = (
-        await _subject(request, await _form(request)),
-        request.service,
-        request.text("question"),
-    )
+    subject, question = await _subject(request, await _form(request)), request.text("question")
     if not question.strip():
         raise Problems({"question": _("Fill this in.")})
     agent = _agent_with(subject, request.text("ask_agent"))
-    manifest = replace(subject.manifest, agents={**subject.manifest.agents, agent.config.name: agent})
-    run_id, client = new_id("run"), _client(request)
-
-    async def work(tell: Listener) -> Run:
-        def hear(event: Event) -> None:
-            request.console.hear(event)
-            tell(event)
-
-        async with trying(service, manifest) as crib:
-            await _usable(crib, subject)
-            asked = RunRequest(
-                agent=agent.config.name,
-                prompt=(Part(question),),
-                principal=request.caller.principal(client or {}),
-                origin=Origin("console"),
-                dry_run=True,
-                run_id=run_id,
-                stream_text=True,
-            )
-            run = await crib.submit(asked, hear)
-            # Nothing that was only tried should stay behind in the inbox.
-            return await crib.cancel(run_id, by=request.caller.name) if run.pending else run
-
-    service.jobs.admit(request.caller)
-    await service.jobs.start(run_id, work)
-    timeline = await timeline_of(service, request.caller, run_id)
-    return request.fragment("parts/turn.html", timeline=timeline, tried=subject.name)
+    draft = replace(subject.manifest, agents={**subject.manifest.agents, agent.config.name: agent})
+    asked = replace(_base(request), agent=agent.config.name, prompt=(Part(question),), dry_run=True, stream_text=True)
+    await _usable(request, subject)
+    job = await request.service.try_draft(request.caller, asked, draft)
+    return request.fragment("parts/turn.html", timeline=await request.timeline(job.run_id), tried=subject.name)
 
 
 async def _outcome(request: PageRequest, sent: CallRecord) -> Response:
-    step = next((await timeline_of(request.service, request.caller, sent.run_id)).top.calls())
+    step = next((await request.timeline(sent.run_id)).top.calls())
     return request.fragment("parts/bench_result.html", sent=sent, http_status=step.http_status)
 
 
@@ -172,16 +131,16 @@ def _completed(form: ToolForm) -> ToolForm:
     entry, values = copy.deepcopy(form.entry), dict(form.new_secrets.values)
     for one in form.layout.fields:
         if one.value_in(entry) is None and (one.required or one.name in ("host", "agent")):
-            one.put(entry, one.example.partition("{{")[0] or _STAND_IN)
+            one.put(entry, one.example.partition("{{")[0] or _DUMMY_URL)
     if "url" not in entry or is_one_request(entry):
         known = form.manifest.variables
-        values |= {name: _STAND_IN for name in variables_in(entry) if not (name in values or known.get(name))}
+        values |= {name: _DUMMY_URL for name in variables_in(entry) if not (name in values or known.get(name))}
     return replace(form, entry=entry, new_secrets=replace(form.new_secrets, values=values), problems={})
 
 
-async def _usable(crib: Workspace, subject: Subject) -> list[ToolInfo]:
+async def _usable(request: PageRequest, subject: Subject) -> list[ToolInfo]:
     try:
-        if actions := await actions_of(crib, subject.name, subject.form):
+        if actions := await actions_of(request, subject.name, subject.manifest, subject.form):
             return actions
         reason = _("All of its actions are switched off.")
     except Unavailable as error:
@@ -194,46 +153,36 @@ def _chosen(request: PageRequest, actions: list[ToolInfo]) -> ToolInfo:
     return next((action for action in actions if action.name.rpartition(".")[2] == wanted), actions[0])
 
 
-def _client(request: PageRequest) -> JsonObject | None:
+def _base(request: PageRequest) -> RunRequest:
+    """What each try has, whether it is of a tool or of an agent."""
     try:
-        client: JsonObject | None = read_json(text) if (text := request.text("client").strip()) else None
+        client = read_json(request.text("client").strip() or "{}") or {}
     except ValueError as error:
         raise Problems({"client": str(error)}) from None
-    return client
+    if not isinstance(client, dict):
+        raise Problems({"client": _("Enter a JSON object, such as {example}.", example='{"name": "Ana"}')})
+    return RunRequest(principal=Principal(claimed=client), origin=Origin("console"))
 
 
-async def _preview(request: PageRequest) -> tuple[BenchCall, CallRecord]:
+async def _preview(request: PageRequest) -> tuple[Manifest, RunRequest, CallRecord]:
     subject = await _subject(request, await _form(request))
-    async with trying(request.service, subject.manifest) as crib:
-        action = _chosen(request, await _usable(crib, subject))
-        call = BenchCall(subject, action.name, arguments.values_for(action.parameters, request.typed), _client(request))
-        return call, await call.dry_run(crib)
+    action = _chosen(request, await _usable(request, subject))
+    call = replace(_base(request), tool=action.name, arguments=arguments.values_for(action.parameters, request.typed))
+    return subject.manifest, call, await request.service.preview(request.caller, call, subject.manifest)
 
 
-def _once(request: PageRequest, call: BenchCall, shown: CallRecord) -> Callable[[], Awaitable[CallRecord]]:
+def _once(
+    request: PageRequest, draft: Manifest, call: RunRequest, shown: CallRecord
+) -> Callable[[], Awaitable[CallRecord]]:
     """What sends the call that was shown. Used again, it gives the result of the first time."""
-    service, caller, run_id = request.service, request.caller, new_id("run")
-
-    async def work(tell: Listener) -> CallRecord:
-        async with trying(service, call.subject.manifest) as crib:
-            now = await call.dry_run(crib)
-            if _DRAWN.sub("", canonical(now.data)) != _DRAWN.sub("", canonical(shown.data)):
-                raise Conflict(_("What would be sent has changed since it was shown. Nothing was sent."))
-            # The person has just seen and confirmed it, so it is not held as the repeat of an earlier send.
-            asked = RunRequest(
-                tool=call.address,
-                arguments=call.arguments,
-                principal=caller.principal(call.client or {}),
-                origin=Origin("console"),
-                approved_by=caller.name,
-                run_id=run_id,
-                fingerprint=run_id,
-            )
-            return (await crib.submit(asked, tell)).calls[0]
+    service, caller = request.service, request.caller
 
     async def sent() -> CallRecord:
-        service.jobs.admit(caller)
-        return await (await service.jobs.start(run_id, work)).wait()
+        now = await service.preview(caller, call, draft)
+        if _RANDOM_ID.sub("", canonical(now.data)) != _RANDOM_ID.sub("", canonical(shown.data)):
+            raise Conflict(_("What would be sent has changed since it was shown. Nothing was sent."))
+        job = await service.try_draft(caller, replace(call, approved_by=caller.name), draft)
+        return (await job.wait()).calls[0]
 
     first = cache(lambda: asyncio.create_task(sent()))
     return lambda: asyncio.shield(first())

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
 from toolcrib.console.request import PageRequest, Routes
-from toolcrib.console.timeline import Timeline, timeline_of
+from toolcrib.console.timeline import Timeline
 from toolcrib.core.documents import RunSummary
 from toolcrib.core.errors import NotFound, ToolcribError
 from toolcrib.core.events import new_id
@@ -37,7 +37,7 @@ async def chat(request: PageRequest) -> Response:
         agents=agents,
         agent=turns[0].agent if turns else request.text("agent") or next(iter(agents), ""),
         session=session or new_id(_PREFIX.rstrip("_")),
-        timelines=await asyncio.gather(*(timeline_of(service, caller, run.id) for run in turns[:_TURNS_SHOWN][::-1])),
+        timelines=await asyncio.gather(*(request.timeline(run.id) for run in turns[:_TURNS_SHOWN][::-1])),
         earlier=len(turns) > _TURNS_SHOWN,
         chats=await _chats(request),
         redact=request.manifest.secrets.redact,
@@ -50,7 +50,7 @@ async def send(request: PageRequest) -> Response:
     prompt = (Part(request.text("prompt")),)
     asked = RunRequest(agent=agent, prompt=prompt, origin=Origin("console"), session=session, stream_text=True)
     job = await service.start(caller, asked, request.text("once") or None)
-    timeline = await timeline_of(service, caller, job.run_id)
+    timeline = await request.timeline(job.run_id)
     values: JsonObject = {"chats": await _chats(request), "session": session, "agent": agent}
     response = request.fragment("parts/new_turn.html", timeline=timeline, **values)
     response.headers["HX-Replace-Url"] = url("/chat", session=session)
@@ -66,7 +66,7 @@ async def delete(request: PageRequest) -> Response:
 @routes.on("GET", "/turns/{run}")
 async def turn(request: PageRequest) -> Response:
     """A turn that waits asks for this now and then, since anyone with the right may decide."""
-    timeline = await timeline_of(request.service, request.caller, request.text("run"))
+    timeline = await request.timeline()
     if request.text("seen") == str(timeline.events):
         return Response(status_code=204)
     return request.fragment("parts/turn.html", timeline=timeline, tried=request.text("tried"))
@@ -80,7 +80,7 @@ async def stop(request: PageRequest) -> Response:
 
 @routes.on("GET", "/turns/{run}/live")
 async def live(request: PageRequest) -> Response:
-    return event_stream(_frames(request, await timeline_of(request.service, request.caller, request.text("run"))))
+    return event_stream(_frames(request, await request.timeline()))
 
 
 async def _frames(request: PageRequest, timeline: Timeline) -> AsyncIterator[bytes]:
@@ -103,14 +103,14 @@ async def _frames(request: PageRequest, timeline: Timeline) -> AsyncIterator[byt
                 if item is None:
                     yield KEEP_ALIVE
                 elif (item[0] or 0) > timeline.events:
-                    timeline, sent = await timeline_of(service, caller, run_id), 0
+                    timeline, sent = await request.timeline(run_id), 0
                     yield drawn("turn")
                 elif item[1].type == "notice":
                     yield frame(item[1].data["text"], "notice")
                 if pieces := written()[sent:]:
                     sent += len(pieces)
                     yield frame("".join(pieces), "text")
-        timeline = await timeline_of(service, caller, run_id)
+        timeline = await request.timeline(run_id)
         yield drawn("end")
 
 

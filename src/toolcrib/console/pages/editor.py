@@ -13,7 +13,7 @@ from typing import Any
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from toolcrib.console.draft_workspace import actions_of, manifest_with, trying
+from toolcrib.console.draft_workspace import actions_of, manifest_with
 from toolcrib.console.forms import arguments, saving
 from toolcrib.console.forms.fields import Problems
 from toolcrib.console.forms.kinds import is_one_request, kind_of, runs_code
@@ -102,10 +102,9 @@ async def save(request: PageRequest) -> Response:
     if form.problems:
         raise Problems(form.problems)
     addresses = None
-    async with trying(request.service, manifest_with(form, document)) as crib:
-        # A tool may be saved before its token is known. The list then says what it lacks.
-        with suppress(Unavailable):
-            addresses = [action.name for action in await actions_of(crib, form.name, form)]
+    # A tool may be saved before its token is known. The list then says what it lacks.
+    with suppress(Unavailable):
+        addresses = [one.name for one in await actions_of(request, form.name, manifest_with(form, document), form)]
     # Only the boxes that were clicked count, so that a grant made elsewhere meanwhile stays.
     before, after = (set(request.form.getlist(name)) for name in ("had_agent", "agent_may_use"))
 
@@ -124,9 +123,7 @@ async def save(request: PageRequest) -> Response:
             saving.follow_actions(document, form.name, addresses)
 
     renames = [(form.original, form.name), *await _renamed_action(request, form, addresses or [])]
-    await saving.save(
-        request.console, change, secrets=form.new_secrets.values, replacing=form.replacing, renames=renames
-    )
+    await saving.save(request, change, secrets=form.new_secrets.values, replacing=form.replacing, renames=renames)
     response = await _stored(request, form.name, saved=True, lacking=addresses is None)
     return request.in_place(response, url("/tools/edit", name=form.name))
 
@@ -137,17 +134,16 @@ async def delete(request: PageRequest) -> Response:
         require_no_code(entry_in(document, "tools", request.text("original")), request.manifest)
         saving.remove_entry(document, "tools", request.text("original"), request.text("stamp"))
 
-    await saving.save(request.console, change)
+    await saving.save(request, change)
     return request.go("/tools")
 
 
 async def _renamed_action(request: PageRequest, form: ToolForm, addresses: list[str]) -> list[tuple[str, str]]:
     """The old and the new address of a single request, both under the entry's new name."""
     if form.original and is_one_request(form.entry):
-        with request.service.using() as crib, suppress(ToolcribError):
-            before = [
-                form.name + action.name.removeprefix(form.original) for action in await crib.actions(form.original)
-            ]
+        with suppress(ToolcribError):
+            actions = await request.service.actions(request.caller, form.original)
+            before = [form.name + action.name.removeprefix(form.original) for action in actions]
             return list(zip(before, addresses, strict=False))
     return []
 

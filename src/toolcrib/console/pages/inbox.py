@@ -6,7 +6,6 @@ from starlette.responses import Response
 
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest, Routes
-from toolcrib.console.timeline import timeline_of
 from toolcrib.core.documents import Decision
 from toolcrib.core.errors import UsageError
 
@@ -18,8 +17,7 @@ _SHOWN = 50
 async def inbox(request: PageRequest) -> Response:
     # A write that may have left matters more than one that has not.
     items = sorted(await request.service.pending(request.caller), key=lambda item: item.reason == "approval")
-    with request.service.using() as crib:
-        shown = [(item, await crib.summary(item.run_id)) for item in items[:_SHOWN]]
+    shown = [(item, await request.service.top_run(request.caller, item.run_id)) for item in items[:_SHOWN]]
     return await request.page("inbox.html", items=shown, more=len(items) - len(shown))
 
 
@@ -41,7 +39,7 @@ async def decide(request: PageRequest) -> Response:
         stream_text=True,
     )
     if request.text("in_chat"):
-        response = request.fragment("parts/turn.html", timeline=await timeline_of(service, caller, job.run_id))
+        response = request.fragment("parts/turn.html", timeline=await request.timeline(job.run_id))
     else:
         response = request.fragment(
             "parts/decided.html", decision=decision, run_id=job.run_id, tool=request.text("tool")

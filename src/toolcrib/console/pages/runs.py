@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO, get_args
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -14,9 +13,8 @@ from starlette.responses import Response, StreamingResponse
 from toolcrib.console import charts
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest, Routes
-from toolcrib.console.timeline import timeline_of
 from toolcrib.core.documents import RunStatus
-from toolcrib.core.errors import ManifestError, NotFound, ToolError, UsageError
+from toolcrib.core.errors import NotFound, ToolError, Unavailable, UsageError
 from toolcrib.core.folders import folder_of
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.files import open_inside
@@ -31,8 +29,8 @@ async def listing(request: PageRequest) -> Response:
     runs = await request.service.runs(request.caller, limit=_PAGE + 1, before=request.text("before") or None, **filters)
     now = datetime.now(ZoneInfo(zone) if (zone := request.manifest.timezone) else None)
     first = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(charts.DAYS - 1)
-    with request.service.using() as crib:
-        days = charts.days_from(first.date(), await crib.daily_counts(first.timestamp(), **filters))
+    counts = await request.service.daily_counts(request.caller, first.timestamp(), **filters)
+    days = charts.days_from(first.date(), counts)
     return await request.page(
         "runs.html",
         runs=runs[:_PAGE],
@@ -48,9 +46,7 @@ async def listing(request: PageRequest) -> Response:
 
 @routes.on("GET", "/runs/{run}")
 async def one(request: PageRequest) -> Response:
-    return await request.page(
-        "run.html", timeline=await timeline_of(request.service, request.caller, request.text("run"))
-    )
+    return await request.page("run.html", timeline=await request.timeline())
 
 
 @routes.on("POST", "/runs/{run}/cancel", "admin")
@@ -60,26 +56,20 @@ async def cancel(request: PageRequest) -> Response:
 
 @routes.on("POST", "/runs/{run}/case", "admin")
 async def keep_as_case(request: PageRequest) -> Response:
-    from toolcrib.evals import plan, save_case
-
     request.console.require_one_machine()
-    run = await request.service.get_run(request.caller, request.text("run"))
-    with request.service.using() as crib, TemporaryDirectory() as folder:
-        # A try can use a tool that is not saved or not granted, and one such case would stop every `toolcrib eval`.
-        await save_case(crib, run, alone := Path(folder) / "case.yaml")
-        try:
-            await plan(crib, [alone], triggers=False)
-        except ManifestError as error:
-            reason = str(error).splitlines()[0].partition('": ')[2]
-            advice = _("This case could not be run, so it was not saved. Save the tool and give it to the agent first.")
-            raise UsageError(f"{advice}\n{reason[:1].upper()}{reason[1:]}") from None
-        return request.fragment("parts/case_saved.html", name=await save_case(crib, run))
+    try:
+        name = await request.service.save_case(request.caller, request.text("run"))
+    except Unavailable as error:
+        reason = str(error)
+        advice = _("This case could not be run, so it was not saved. Save the tool and give it to the agent first.")
+        raise UsageError(f"{advice}\n{reason[:1].upper()}{reason[1:]}") from None
+    return request.fragment("parts/case_saved.html", name=name)
 
 
 @routes.on("GET", "/runs/{run}/transcript")
 async def transcript(request: PageRequest) -> Response:
-    with request.service.using() as crib:
-        return request.fragment("parts/transcript.html", messages=await crib.transcript(request.text("run")))
+    messages = await request.service.transcript(request.caller, request.text("run"))
+    return request.fragment("parts/transcript.html", messages=messages)
 
 
 @routes.on("GET", "/runs/{run}/file", "admin", "approver", "user")

@@ -15,11 +15,10 @@ from toolcrib.core.errors import ManifestError, Unavailable, UsageError
 from toolcrib.core.values import JsonObject
 from toolcrib.manifest import ToolEntry
 from toolcrib.manifest.references import split_address
-from toolcrib.workspace import Workspace
 
 routes = Routes("admin")
 _PAGE = 50
-_PATIENCE_SECONDS = 1
+_TIMEOUT_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +38,10 @@ class Row:
 @routes.on("GET", "/tools")
 async def listing(request: PageRequest) -> Response:
     search, start = request.text("q"), int(text) if (text := request.text("start")[:9]).isdecimal() else 0
-    with request.service.using() as crib:
-        entries, words = crib.manifest.tools.values(), search.casefold().split()
-        found = [entry for entry in entries if all(map(_words_of(entry).__contains__, words))]
-        found.sort(key=lambda entry: not all(word in entry.name.casefold() for word in words))
-        rows = await _rows(crib, found[start : start + _PAGE])
+    entries, words = request.manifest.tools.values(), search.casefold().split()
+    found = [entry for entry in entries if all(map(_words_of(entry).__contains__, words))]
+    found.sort(key=lambda entry: not all(word in entry.name.casefold() for word in words))
+    rows = await _rows(request, found[start : start + _PAGE])
     counts = {"total": len(entries), "found": len(found), "start": start, "size": _PAGE}
     return await request.page("tools.html", rows=rows, search=search, **counts)
 
@@ -59,9 +57,8 @@ async def switch(request: PageRequest) -> Response:
         else:
             entry["enabled"] = False
 
-    await save(request.console, change)
-    with request.service.using() as crib:
-        (row,) = await _rows(crib, [crib.manifest.tools[name]])
+    await save(request, change)
+    (row,) = await _rows(request, [request.manifest.tools[name]])
     if row.enabled != wanted:
         raise UsageError(_("It is saved, but the profile {name} overrides it.", name=request.manifest.profile))
     return request.fragment("parts/tool_row.html", row=row)
@@ -73,8 +70,8 @@ def _words_of(entry: ToolEntry) -> str:
     return " ".join(map(str, [entry.name, kind_of(source), *parts, *(source.get("actions") or ())])).casefold()
 
 
-async def _rows(crib: Workspace, entries: list[ToolEntry]) -> list[Row]:
-    manifest = crib.manifest
+async def _rows(request: PageRequest, entries: list[ToolEntry]) -> list[Row]:
+    manifest = request.manifest
     users: dict[str, dict[str, None]] = {}
     for name, agent in manifest.agents.items():
         for parts in filter(None, (split_address(address, manifest.tools) for address in agent.config.tools)):
@@ -83,8 +80,8 @@ async def _rows(crib: Workspace, entries: list[ToolEntry]) -> list[Row]:
     async def row(entry: ToolEntry) -> Row:
         actions, reason, source = [], "", entry.place.source
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                actions = await crib.actions(entry.name) if entry.enabled else []
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                actions = await request.service.actions(request.caller, entry.name) if entry.enabled else []
         except (Unavailable, ManifestError) as error:
             reason = str(error).removeprefix(f'The tool "{entry.name}" is unavailable: ')
         except TimeoutError:
