@@ -174,7 +174,8 @@ def rewritten(path: Path, content: bytes, old: JsonObject, new: JsonObject, chec
         raise ManifestError(f"{path}: not UTF-8 text. Save the file as UTF-8.") from None
     # A `|` block takes in any comment below it that is indented as far; quotes never do.
     for literals in (True, False):
-        written = rewrite(text, old, new, as_json=path.suffix.lower() == ".json", literals=literals).encode(encoding)
+        changed = rewrite(text, old, new, as_json=path.suffix.lower() == ".json", literals=literals, path=path)
+        written = changed.encode(encoding)
         with scratch_file(path, written) as scratch:
             if _holds(scratch, new):
                 check(scratch)

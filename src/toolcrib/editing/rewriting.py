@@ -10,88 +10,18 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from typing import Any, Literal
-
-from ruamel.yaml import YAML
+from pathlib import Path
 
 from toolcrib.core.values import Json, JsonObject, canonical
-from toolcrib.manifest.libyaml import Disputed, quick_events
+from toolcrib.manifest.parser import Node, parse_yaml
 
+Pair = tuple[int, int]
+"""An index of the old list, and one of the new."""
+
+_DASH = re.compile(r"^ *-(?=\s)", re.M)
+_LINE_END = re.compile(r"\r?\n|\Z")
+_COMMA = re.compile(r"(?:\s|#.*)*,\s*")
 _COMMENT = re.compile(r"#[^\r\n]*")
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """Where a value starts and ends in the text."""
-
-    shape: Literal["scalar", "alias", "mapping", "sequence"]
-    start: int
-    end: int
-    style: str = ""
-    """A scalar's quote or block sign; "flow" for a collection in brackets."""
-    text: str = ""
-    keys: list["Span"] = field(default_factory=list)
-    values: list["Span"] = field(default_factory=list)
-
-
-def find_spans(text: str) -> Span | None:
-    """None for a text that holds no value."""
-    try:
-        return _root(text, quick_events(text))
-    except Disputed:
-        return _root(text, YAML(typ="safe", pure=True).parse(text))
-
-
-def find_comments(text: str, root: Span) -> list[tuple[int, int]]:
-    """Where each starts and ends, in order. A `#` inside a value starts none."""
-    comments, position = [], 0
-    for start, end in [*sorted(_scalars(text, root)), (len(text), len(text))]:
-        comments += [found.span() for found in _COMMENT.finditer(text, position, start)]
-        position = end
-    return comments
-
-
-def _scalars(text: str, span: Span) -> Iterator[tuple[int, int]]:
-    if span.style in ("|", ">"):
-        # The line of its sign may have a comment.
-        yield min(text.find("\n", span.start) % (len(text) + 1), span.end), span.end
-    elif span.shape == "scalar" and span.end > span.start:
-        yield span.start, span.end
-    for child in (*span.keys, *span.values):
-        yield from _scalars(text, child)
-
-
-def _root(text: str, stream: Iterator[Any]) -> Span | None:
-    first = next((event for event in stream if hasattr(event, "anchor")), None)
-    root = first and _span(text, first, stream, 0)
-    return root if root and root.end > root.start else None
-
-
-def _is(event: Any, kind: str) -> bool:
-    """The two parsers have classes of the same names."""
-    return type(event).__name__.endswith(f"{kind}Event")
-
-
-def _span(text: str, event: Any, stream: Iterator[Any], previous_end: int) -> Span:
-    start, end = event.start_mark.index, event.end_mark.index
-    if _is(event, "Alias"):
-        return Span("alias", start, end)
-    if _is(event, "Scalar"):
-        if start == end:
-            # The parser puts a value that was left out wherever the next token is.
-            rest = text[previous_end:start]
-            start = end = previous_end + (rest.index(":") + 1 if rest.lstrip().startswith(":") else 0)
-        return Span("scalar", start, start + len(text[start:end].rstrip()), event.style or "", event.value)
-    children: list[Span] = []
-    while not _is(inner := next(stream), "End"):
-        children.append(_span(text, inner, stream, children[-1].end if children else start))
-    # By the parser's marks, a block also owns the comments that follow it.
-    style, end = ("flow", inner.end_mark.index) if event.flow_style else ("", children[-1].end)
-    if _is(event, "MappingStart"):
-        return Span("mapping", start, end, style, keys=children[::2], values=children[1::2])
-    return Span("sequence", start, end, style, values=children)
-
-
 _PLAIN = re.compile(r"(?:[^\W\d]|/|\$\{)[\w $/.,;:?&=%@*+(){}'-]*(?<![ :])")
 _PLAIN_IN_BRACKETS = re.compile(r"[^\W\d][\w./-]*")
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
@@ -168,32 +98,45 @@ def _suits_a_literal(text: str) -> bool:
     return clean and len(lines) > 1 and bool(lines[0][:1].strip() and lines[-1])
 
 
-Pair = tuple[int, int]
-"""An index of the old list, and one of the new."""
-
-_DASH = re.compile(r"^ *-(?=\s)", re.M)
-_LINE_END = re.compile(r"\r?\n|\Z")
-_COMMA = re.compile(r"(?:\s|#.*)*,\s*")
-
-
-def rewrite(text: str, old: JsonObject, new: JsonObject, *, as_json: bool, literals: bool = True) -> str:
+def rewrite(
+    text: str, old: JsonObject, new: JsonObject, *, as_json: bool, literals: bool = True, path: Path | None = None
+) -> str:
     """`old` is what `text` holds. The caller checks the outcome, since an anchor can carry a change further."""
     newline = "\r\n" if "\r\n" in text else "\n"
-    if (root := find_spans(text)) is None:
+    if (root := parse_yaml(text, str(path), path)) is None or root.start == root.end:
         style = Style(json=as_json, literals=literals)
         body = style.spread(new, "") if as_json else style.item(new, 0)
         return text + (newline if text and not text.endswith("\n") else "") + f"{body}\n".replace("\n", newline)
-    editor = _Editor(text, replace(_style_of(text, root, as_json), literals=literals), find_comments(text, root))
+    editor = _Editor(text, replace(_style_of(text, root, as_json), literals=literals), _comments(text, root))
     if canonical(old) != canonical(new) and not editor.inside(root, old, new):
         editor.splice(root.start, root.end, editor.style.spread(new, ""))
     return editor.result(newline)
+
+
+def _comments(text: str, root: Node) -> list[tuple[int, int]]:
+    """Where each starts and ends, in order. A `#` inside a value starts none."""
+    comments, position = [], 0
+    for start, end in [*sorted(_scalars(text, root)), (len(text), len(text))]:
+        comments += [found.span() for found in _COMMENT.finditer(text, position, start)]
+        position = end
+    return comments
+
+
+def _scalars(text: str, span: Node) -> Iterator[tuple[int, int]]:
+    if span.style in ("|", ">"):
+        # The line of its sign may have a comment.
+        yield min(text.find("\n", span.start) % (len(text) + 1), span.end), span.end
+    elif span.shape == "scalar" and span.end > span.start:
+        yield span.start, span.end
+    for child in (*span.keys, *span.values):
+        yield from _scalars(text, child)
 
 
 def _column(text: str, position: int) -> int:
     return position - text.rfind("\n", 0, position) - 1
 
 
-def _style_of(text: str, root: Span, as_json: bool) -> Style:
+def _style_of(text: str, root: Node, as_json: bool) -> Style:
     if root.style == "flow":
         first = re.search(r"\n( +)\S", text[root.start : root.end])
         return Style(len(first[1]) if first else 2, json=as_json or all(key.style == '"' for key in root.keys))
@@ -278,7 +221,7 @@ class _Editor:
         line = self.text[position - _column(self.text, position) : position]
         return line[: len(line) - len(line.lstrip())]
 
-    def inside(self, span: Span, old: Json, new: Json) -> bool:
+    def inside(self, span: Node, old: Json, new: Json) -> bool:
         """Edit the members of a collection; False where it has to be written anew."""
         if span.shape == "mapping" and isinstance(new, dict) and self.keeps_its_place(span, old, new):
             self.mapping(span, old, new)
@@ -288,13 +231,13 @@ class _Editor:
             return False
         return True
 
-    def keeps_its_place(self, span: Span, old: JsonObject, new: JsonObject) -> bool:
+    def keeps_its_place(self, span: Node, old: JsonObject, new: JsonObject) -> bool:
         """A key stays, or the keys have lines of their own, between which there may be comments."""
         own_lines = not span.style and 0 < _column(self.text, span.start) == len(self.margin(span.start))
         replaceable = own_lines and bool(new) and all(key.text in old for key in span.keys)
         return replaceable or any(key.text in new for key in span.keys)
 
-    def mapping(self, span: Span, old: JsonObject, new: JsonObject) -> None:
+    def mapping(self, span: Node, old: JsonObject, new: JsonObject) -> None:
         written = [key.text for key in span.keys]
         for key, value in zip(span.keys, span.values, strict=True):
             name = key.text
@@ -330,7 +273,7 @@ class _Editor:
         for name, item in added.items():
             self.splice(end, end, f"\n{' ' * column}{self.style.pair(name, item, column)}")
 
-    def value(self, parent: Span, key: Span, span: Span, new: Json) -> None:
+    def value(self, parent: Node, key: Node, span: Node, new: Json) -> None:
         colon = self.text.index(":", key.end) + 1
         if parent.style == "flow":
             self.splice(
@@ -347,12 +290,12 @@ class _Editor:
             head += self.text[colon + len(self.text[colon:start].rstrip()) : end]
         self.splice(colon, self.line_end(span.end), head + newline + rest)
 
-    def bracketed(self, parent: Span, span: Span, new: Json) -> str:
+    def bracketed(self, parent: Node, span: Node, new: Json) -> str:
         if isinstance(new, dict | list) and "\n" in self.text[parent.start : parent.end]:
             return self.style.spread(new, self.margin(span.start))
         return self.style.inline(new, span.style, bracketed=True)
 
-    def sequence(self, span: Span, old: list[Json], new: list[Json]) -> bool:
+    def sequence(self, span: Node, old: list[Json], new: list[Json]) -> bool:
         before, after = [canonical(item) for item in old], [canonical(item) for item in new]
         pairs, gone, added = _align(before, after, anywhere=span.style != "flow")
         starts = [item.start for item in span.values]
@@ -375,7 +318,7 @@ class _Editor:
             self.in_dashes(span, starts, gone, [(place, new[other]) for place, other in added])
         return True
 
-    def item(self, parent: Span, span: Span, new: Json) -> None:
+    def item(self, parent: Node, span: Node, new: Json) -> None:
         if parent.style == "flow":
             written = self.bracketed(parent, span, new)
         elif isinstance(new, dict):
@@ -384,7 +327,7 @@ class _Editor:
             written = self.style.inline(new, span.style)
         self.splice(span.start, span.end, written)
 
-    def in_dashes(self, span: Span, dashes: list[int], gone: list[int], added: list[tuple[int, Json]]) -> None:
+    def in_dashes(self, span: Node, dashes: list[int], gone: list[int], added: list[tuple[int, Json]]) -> None:
         def spaced(index: int) -> bool:
             return index > 0 and bool(re.search(r"\n\s*\n", self.text[span.values[index - 1].end : dashes[index]]))
 
@@ -412,7 +355,7 @@ class _Editor:
             breaks = re.search(rf"(\r?\n *){{1,{1 + blank_above}}}\Z", self.text[max(line - 200, 0) : line])
             self.splice(line - len(breaks[0] if breaks else ""), self.line_end(end))
 
-    def in_brackets(self, span: Span, starts: list[int], gone: list[int], added: list[tuple[str, Json]]) -> None:
+    def in_brackets(self, span: Node, starts: list[int], gone: list[int], added: list[tuple[str, Json]]) -> None:
         last = max(set(range(len(starts))) - set(gone))
         for index in gone:
             if index < last and (comma := _COMMA.match(self.text, span.values[index].end)):

@@ -27,7 +27,8 @@ _BUILT_IN = ("search_tools", "read_result")
 def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: str | None = None) -> Manifest:
     """Raises ManifestError."""
     label = str(path)
-    source = read_source(path, label)
+    # An edit is checked in a temporary file first.
+    source = read_source(path, label, keep=path.suffix != ".tmp")
     if not isinstance(source, Table):
         raise ManifestError(f'{label}:1: expected a mapping with the keys "models", "tools" and "agents".')
     variables = read_variables(path.parent)

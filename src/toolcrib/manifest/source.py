@@ -1,5 +1,6 @@
 """YAML or JSON as plain values that remember their lines."""
 
+import codecs
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.values import MAX_DEPTH
-from toolcrib.manifest.libyaml import TAG, Node, quick_node
+from toolcrib.manifest.parser import TAG, Node, parse_yaml
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 1_000_000
@@ -51,49 +52,21 @@ def overlay(base: Table, over: Table) -> Table:
     return merged
 
 
-def read_source(path: Path, label: str) -> Any:
+def read_source(path: Path, label: str, *, keep: bool = False) -> Any:
+    """With `keep`, a long file's parse is cached in `.toolcrib` beside it."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ManifestError(f"{label}: the file is larger than {MAX_BYTES // 1_000_000} MB.")
         content = path.read_bytes()
+        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ManifestError(f"{label}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
     except FileNotFoundError:
         raise ManifestError(f"{label}: no such file. Name one with -f, or make one with `toolcrib init`.") from None
     except OSError as error:
         raise ManifestError(f"{label}: cannot be read: {error.strerror}.") from None
-    node = quick_node(content) or _compose(content, label)
+    node = parse_yaml(text, label, path, keep=keep)
     return None if node is None else _Builder(label).build(node, 0)
-
-
-def _compose(content: bytes, label: str) -> Any:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError
-    from ruamel.yaml.reader import ReaderError
-
-    try:
-        return YAML(typ="safe", pure=True).compose(content)
-    except MarkedYAMLError as error:
-        raise ManifestError(_explain(error, label)) from None
-    except ReaderError as error:
-        raise ManifestError(f"{label}: byte {error.position} is not UTF-8 text. Save the file as UTF-8.") from None
-    except RecursionError:
-        raise ManifestError(f"{label}: nested more than {MAX_DEPTH} levels deep.") from None
-
-
-def _explain(error: Any, label: str) -> str:
-    # The parser's own text quotes the line, which may hold a secret.
-    problem, context = error.problem or error.context or "", error.context or ""
-    unclosed = "quoted scalar" in context or "simple key" in context or "flow" in context
-    mark = error.context_mark if unclosed and error.context_mark else error.problem_mark or error.context_mark
-    line = f":{mark.line + 1}" if mark else ""
-    if "'\\t'" in problem:
-        advice = "Indent with spaces, not tabs."
-    elif "flow" in context:
-        advice = "Close each bracket, and quote a value that holds ${NAME} or {{ name }} inside brackets."
-    elif "escape" in problem:
-        advice = "Put a value with backslashes in single quotes."
-    else:
-        advice = 'Check the indentation and the quotes, and quote a value that holds ": " or starts with a symbol.'
-    return f"{label}{line}: not valid YAML: {problem}. {advice}"
 
 
 class _Builder:
@@ -102,41 +75,43 @@ class _Builder:
         self.count = 0
 
     def refuse(self, node: Node, message: str) -> ManifestError:
-        return ManifestError(f"{self.label}:{_line(node)}: {message}")
+        return ManifestError(f"{self.label}:{node.line}: {message}")
 
     def build(self, node: Node, depth: int) -> Any:
+        node = node.target or node
         self.count += 1
         if self.count > MAX_VALUES or depth > MAX_DEPTH:
             raise self.refuse(node, f"more than {MAX_VALUES:,} values or {MAX_DEPTH} levels, with aliases expanded.")
-        if not str(node.tag).startswith(TAG):
+        if node.tag and not node.tag.startswith(TAG):
             raise self.refuse(node, f'YAML reads "{node.tag}" as a tag. Put a value that starts with ! in quotes.')
-        if node.id == "scalar":
+        if node.shape == "scalar":
             return _scalar(node)
-        if node.id == "mapping":
+        if node.shape == "mapping":
             return self.table(node, depth)
-        items = Items(_line(node))
-        for index, item in enumerate(node.value):
+        items = Items(node.line)
+        for index, item in enumerate(node.values):
             items.append(self.build(item, depth + 1))
-            items.lines[index] = _line(item)
+            items.lines[index] = (item.target or item).line
         return items
 
     def table(self, node: Node, depth: int) -> Table:
-        table = Table(_line(node))
+        table = Table(node.line)
         merged: list[Any] = []
-        for key, item in node.value:
-            if key.id != "scalar":
+        for written, item in zip(node.keys, node.values, strict=True):
+            key = written.target or written
+            if key.shape != "scalar":
                 raise self.refuse(key, 'a value that starts with {{ needs quotes: "{{ name }}".')
             value = self.build(item, depth + 1)
             if key.tag == f"{TAG}merge":
                 merged += value if isinstance(value, list) else [value]
-            elif key.value in table:
+            elif key.text in table:
                 raise self.refuse(
                     key,
-                    f'duplicate key "{key.value}", first on line {table.lines[key.value]}. '
+                    f'duplicate key "{key.text}", first on line {table.lines[key.text]}. '
                     'Remove one, or check for lost indentation or a missing "-".',
                 )
             else:
-                table.put(key.value, value, _line(key))
+                table.put(key.text, value, key.line)
         for other in merged:
             if not isinstance(other, Table):
                 raise self.refuse(node, '"<<" takes a mapping or a list of mappings.')
@@ -145,12 +120,8 @@ class _Builder:
         return table
 
 
-def _line(node: Node) -> int:
-    return int(node.start_mark.line) + 1
-
-
 def _scalar(node: Node) -> Any:
-    kind, text = str(node.tag).removeprefix(TAG), node.value
+    kind, text = node.tag.removeprefix(TAG), node.text
     if kind == "null":
         return None
     if kind == "bool":
