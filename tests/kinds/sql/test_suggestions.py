@@ -122,10 +122,11 @@ async def test_a_fixed_query_tells_only_of_rows_that_it_could_reach(shop, start)
         ("cpf", "11144477735", 2),
         ("phone", "(415) 555-2671", 1),
         ("phone", "415-555-0199", 2),
+        ("code", "(415) 555-2671", 3),
     ],
 )
 async def test_a_model_that_sees_only_placeholders_gets_to_the_row(shop, site, column, typed, row):
-    shop.run(*PEOPLE)
+    shop.run(*PEOPLE, "INSERT INTO people (id, code) VALUES (3, '4155552671')")
 
     def look_up(request):
         placeholder = re.findall(r"<[A-Z]+_\w+>", request.messages[-1].text)[-1]
