@@ -10,8 +10,8 @@ from tests.servers.toolcrib import serving
 from toolcrib import BlockingWorkspace
 from toolcrib.core.model import Reply
 from toolcrib.core.request import Part, RunRequest
+from toolcrib.runners.following import MAX_UNREAD
 from toolcrib.server.access import Caller
-from toolcrib.server.jobs import MAX_UNREAD
 from toolcrib.server.service import Service
 from toolcrib.testing import ScriptedModel, call
 

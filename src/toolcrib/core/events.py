@@ -38,6 +38,8 @@ class Event:
 
 
 Listener = Callable[[Event], None]
+Numbered = tuple[int | None, Event]
+"""An event with its position among the team's stored events, from 1. `text` and `notice` have none."""
 
 
 def new_id(prefix: str, size: int = 8) -> str:

@@ -28,6 +28,9 @@ class Recorder:
         """For a state that has been read again: the same listeners, and nothing noted."""
         return Recorder(self.journal, *self._listeners, *more)
 
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
     def start(self, run_id: str, data: JsonObject, parent: RunState | None = None) -> RunState:
         event = Event(run_id, 1, "run.started", data, time.time())
         self._unwritten.append(event)

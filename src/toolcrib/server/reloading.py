@@ -1,10 +1,10 @@
-"""The workspace in service: replaced when its files change, and closed once its last user has let go."""
+"""The workspace in service: replaced when its files change, kept tidy, and closed once its last user has let go."""
 
 import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from toolcrib.workspace import Workspace
 from toolcrib.workspace.keys import VARIABLE
 
 _POLL_SECONDS = 0.25
+_HISTORY_SECONDS = 3600
+_APPROVAL_SECONDS = 30
 _log = logging.getLogger("toolcrib")
 
 
@@ -29,6 +31,7 @@ class Workspaces:
         self._open = open_workspace
         self._users: Counter[Workspace] = Counter()
         self._closing: set[asyncio.Task[None]] = set()
+        self._chores: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         self._read: object = None
         self._closed = False
@@ -61,6 +64,8 @@ class Workspaces:
                     self.admin_key = read_variables(self._files[0].parent).get(VARIABLE, "").strip()
                 raise
             old = self.current if self.status["loads"] else None
+            if old:
+                crib.feed = old.feed
             self.current, self.admin_key = crib, crib.manifest.variables.get(VARIABLE, "").strip()
             self._users[crib] += 1
             loads = self.status["loads"] + 1
@@ -71,7 +76,26 @@ class Workspaces:
                 _log.info("Reloaded %s.", self._files[0])
                 self._release(old)
 
-    async def watch(self) -> None:
+    def keep_house(self) -> None:
+        """From now on, reload when the files change, and expire old history and approvals."""
+        self._chores.append(asyncio.create_task(self._watch()))
+        self.repeat(_expire_history, _HISTORY_SECONDS, "Old history could not be deleted")
+        # So that whoever waits for the run's end hears of it, though nobody looks at what is pending.
+        self.repeat(Workspace.expire_approvals, _APPROVAL_SECONDS, "Expired approvals could not be closed")
+
+    def repeat(self, chore: Callable[[Workspace], Awaitable[None]], seconds: float, failure: str) -> None:
+        async def forever() -> None:
+            while True:
+                try:
+                    with self.using() as crib:
+                        await chore(crib)
+                except (ToolcribError, OSError) as error:
+                    _log.error("%s: %s", failure, error)
+                await asyncio.sleep(seconds)
+
+        self._chores.append(asyncio.create_task(forever()))
+
+    async def _watch(self) -> None:
         before = self._read
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -87,10 +111,15 @@ class Workspaces:
             before = now
 
     async def finish_writes(self, grace: float) -> None:
+        """The first step of closing. No reload follows it, whose workspace would be free to write."""
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
         await asyncio.gather(*(crib.finish_writes(grace) for crib in list(self._users)))
 
     async def aclose(self) -> None:
         self._closed = True
+        await self.finish_writes(0)
         await asyncio.gather(*map(_close, list(self._users)), *self._closing)
 
     async def _checked(self) -> tuple[Workspace, list[str]]:
@@ -124,6 +153,11 @@ class Workspaces:
                 found = file.stat()
                 stamps[file] = (found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
         return stamps
+
+
+async def _expire_history(crib: Workspace) -> None:
+    await crib.expire_history()
+    await crib.notes.remove_expired()
 
 
 async def _close(crib: Workspace) -> None:

@@ -9,8 +9,9 @@ It raises the errors of core.errors and server.errors, and returns documents as 
 
 import asyncio
 import hashlib
+import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,19 +20,16 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from weakref import WeakValueDictionary
 
 from toolcrib.core.documents import AuditEntry, CallRecord, Decision, Pending, Run, RunStatus, RunSummary, ToolInfo
-from toolcrib.core.errors import Conflict, ManifestError, NotFound, ToolError, Unavailable, UsageError
-from toolcrib.core.events import Event, Listener, new_id
-from toolcrib.core.folders import folder_of
+from toolcrib.core.errors import Conflict, ManifestError, NotFound, ToolcribError, Unavailable, UsageError
+from toolcrib.core.events import Event, Listener, Numbered, new_id
 from toolcrib.core.model import Model
 from toolcrib.core.request import RunRequest
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, canonical
-from toolcrib.kinds.files import find_file, open_file, people_with
 from toolcrib.manifest import AgentEntry, Manifest
-from toolcrib.server import housekeeping, tool_names
+from toolcrib.server import tool_names
 from toolcrib.server.access import Caller, no_run
-from toolcrib.server.errors import Interrupted, KeyReused, Unauthorized
-from toolcrib.server.event_stream import Numbered, follow
+from toolcrib.server.errors import Interrupted, KeyReused, Stopping, Unauthorized
 from toolcrib.server.jobs import Job, Jobs
 from toolcrib.server.keys import Keys
 from toolcrib.server.limits import Limits
@@ -42,6 +40,8 @@ from toolcrib.workspace.retention import Deleted
 
 if TYPE_CHECKING:
     from toolcrib.editing.manifest import Change
+_SERVER = Caller("toolcrib:server", "admin")
+_log = logging.getLogger("toolcrib")
 
 
 class Service:
@@ -64,7 +64,7 @@ class Service:
         """Functions that get every event of every run that this process drives, across reloads."""
         self._workspaces = Workspaces(self.path, lambda: self._open(profile, models))
         self.jobs = Jobs(self.limits)
-        self._chores: list[asyncio.Task[None]] = []
+        self._resuming: list[asyncio.Task[None]] = []
         self._retries: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __aenter__(self) -> Self:
@@ -82,19 +82,17 @@ class Service:
         Call it before the first request, which could hold a dead run's lock for a moment and make it look alive.
         """
         with self.using() as crib:
-            resuming = [housekeeping.take_up(self._workspaces, self.jobs, run.id) for run in await crib.interrupted()]
-        expiring = housekeeping.expire_history(self._workspaces), housekeeping.expire_approvals(self._workspaces)
-        chores = (*resuming, self._workspaces.watch(), *expiring)
-        self._chores = [asyncio.create_task(work) for work in chores]
+            self._resuming = [asyncio.create_task(self._take_up(run.id)) for run in await crib.interrupted()]
+        self._workspaces.keep_house()
 
     async def aclose(self) -> None:
         """End the streams, let running writes finish, and leave unfinished runs for the next start."""
         if self.jobs.stopping:
             return
-        self.jobs.stop_accepting()
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        self.jobs.stopping = True
+        self.workspace.feed.wake()
+        for task in self._resuming:
+            task.cancel()
         await self._workspaces.finish_writes(self.limits.grace_seconds)
         await self.jobs.interrupt()
         await self._workspaces.aclose()
@@ -180,58 +178,63 @@ class Service:
 
     async def open_file(self, caller: Caller, name: str, run_id: str = "") -> BinaryIO:
         """A file by the name that the caller's own tools know it by, or else those of the run `run_id`."""
-        top = await self.top_run(caller, run_id) if run_id else None
-        with self.using() as crib, suppress(ToolError, OSError):
-            files = crib.manifest.path.parent / "files"
-            person = caller.person or (top and (await crib.events(top.id))[0].data.get("person")) or ""
-            with suppress(ToolError):
-                return open_file(folder_of(files, person), name)
-            if not caller.owner and not top:
-                return await in_thread(lambda: _of_one_person(files, name))
-            # A Python tool may have put it in `files/` itself.
-            owner = top.owner if top else caller.owner
-            if person and await crib.owner_of_file(find_file(files, name)) == owner:
-                return open_file(files, name)
-        raise NotFound(f'There is no file "{name}" in the files folder.')
+        if run_id:
+            await self.top_run(caller, run_id)
+        with self.using() as crib:
+            return await crib.open_file(name, caller.principal({}), run_id)
 
-    async def outcome(self, caller: Caller, run_id: str) -> Run:
+    async def outcome(self, caller: Caller, run_id: str, *, past_waiting: bool = False) -> Run:
         """The run once it has ended or waits, whichever process drives it."""
-        async with aclosing(self.follow(caller, run_id)) as events:
-            async for _ in events:
-                pass
+        async for _ in self.follow(caller, run_id, past_waiting=past_waiting):
+            pass
         return await self.get_run(caller, run_id)
 
     async def follow(
-        self, caller: Caller, run_id: str, after: int = 0, job: Job[Any] | None = None, *, whole_text: bool = False
+        self, caller: Caller, run_id: str, after: int = 0, job: Job[Any] | None = None, **options: bool
     ) -> AsyncGenerator[Numbered | None]:
-        """A team's events past position `after`, until its run ends or waits. None stands for a spell of silence.
+        """`Workspace.follow`, with its `options`, as the caller may see it.
 
         Raises Stopping when the server stops, Unauthorized when the caller's key is revoked, Interrupted when nothing
-        drives the run, and whatever breaks `job` off. With `whole_text`, live text stops for good once a piece of it
-        may have been missed.
+        drives the run, and whatever breaks `job` off.
         """
-        top = await self.top_run(caller, run_id)
-
-        async def stored(skip: int) -> list[Event]:
+        top, checked = await self.top_run(caller, run_id), time.monotonic()
+        quiet = 0 if job and job.error else self.limits.keep_alive_seconds
+        while not self.jobs.stopping:
             with self.using() as crib:
-                return await crib.events(top.id, skip=skip)
+                items = crib.follow(top.id, after, quiet_seconds=quiet, **options)
+                async with aclosing(items):
+                    async for item in items:
+                        if self.jobs.stopping:
+                            break
+                        if item is None:
+                            await self._require_driver(top, job)
+                        if caller.key_id and time.monotonic() - checked > 1:
+                            checked = time.monotonic()
+                            if await self.keys.current(caller.key_id) is None:
+                                raise Unauthorized("The key has been revoked.")
+                        yield item and (item[0], caller.shown_event(item[1]))
+                        after = (item and item[0]) or after
+                        # A run can wait for days, and must not keep a replaced workspace open that long.
+                        if item is None and crib is not self.workspace and not self.jobs.drives(top.id):
+                            break
+                    else:
+                        return
+        raise Stopping(f"The server is stopping. Run {top.id} is stored, and will go on.")
 
-        async def from_workers(tell: Listener) -> None:
-            with self.using() as crib:
-                if crib.cluster:
-                    await crib.cluster.follow(top.id, tell)
+    async def _require_driver(self, top: RunSummary, job: Job[Any] | None) -> None:
+        if job and job.error:
+            raise job.error
+        if await self._is_interrupted(top):
+            raise Interrupted(f"Run {top.id} was interrupted. POST /v1/runs/{top.id}/resume goes on with it.")
 
-        checked, elsewhere = time.monotonic(), from_workers if self.in_cluster and top.status == "running" else None
-        events = follow(self.jobs, top.id, stored, after, self.limits.keep_alive_seconds, job, whole_text, elsewhere)
-        async with aclosing(events) as items:
-            async for item in items:
-                if item is None and await housekeeping.is_interrupted(self._workspaces, self.jobs, top):
-                    raise Interrupted(f"Run {top.id} was interrupted. POST /v1/runs/{top.id}/resume goes on with it.")
-                if caller.key_id and time.monotonic() - checked > 1:
-                    checked = time.monotonic()
-                    if await self.keys.current(caller.key_id) is None:
-                        raise Unauthorized("The key has been revoked.")
-                yield item and (item[0], caller.shown_event(item[1]))
+    async def _is_interrupted(self, top: RunSummary) -> bool:
+        """Whether the run is unfinished, and no live process drives it or a run that it is queued behind."""
+        if self.jobs.drives(top.id) or self.in_cluster:
+            return False
+        with self.using() as crib:
+            unfinished = [run.id for run in await crib.runs(session=top.session_id, status="running", limit=-1)]
+            found = top.id in unfinished and any(run.id == top.id for run in await crib.interrupted())
+        return found and not any(map(self.jobs.drives, unfinished))
 
     async def top_run(self, caller: Caller, run_id: str) -> RunSummary:
         """The top-level run of a team. Raises NotFound unless the caller may see it."""
@@ -281,22 +284,33 @@ class Service:
                 raise KeyReused(
                     "This Idempotency-Key has been used for a different request. Give each request its own."
                 )
-            if await housekeeping.is_interrupted(self._workspaces, self.jobs, await self.top_run(caller, run_id)):
-                await housekeeping.take_up(self._workspaces, self.jobs, run_id)
+            if await self._is_interrupted(await self.top_run(caller, run_id)):
+                await self._take_up(run_id)
         return Job(run_id, lambda: self.outcome(caller, run_id))
 
     async def _submit(self, caller: Caller, request: RunRequest, run_id: str) -> Job[Run]:
         if request.session:
             await self._require_entry(caller, request.session)
         self.jobs.admit(caller)
+        return await self.drive(caller, run_id, lambda crib, tell: crib.submit(replace(request, run_id=run_id), tell))
 
-        async def work(tell: Listener) -> Run:
-            if request.stream_text:
-                self.jobs.expect_reader(run_id)
+    async def drive(
+        self, caller: Caller, run_id: str, work: Callable[[Workspace, Listener], Awaitable[Run]]
+    ) -> Job[Run]:
+        """Do `work` as a job, on the workspace now in service. It checks no rights and no limits."""
+
+        async def holding(tell: Listener) -> Run:
             with self.using() as crib:
-                return caller.shown_run(await crib.submit(replace(request, run_id=run_id), tell))
+                return caller.shown_run(await work(crib, tell))
 
-        return await self.jobs.start(run_id, work, caller.owner)
+        return await self.jobs.start(run_id, holding, caller.owner)
+
+    async def _take_up(self, run_id: str) -> None:
+        try:
+            await self.drive(_SERVER, run_id, lambda crib, tell: crib.resume(run_id, on_event=tell))
+            _log.info("Resumed run %s.", run_id)
+        except ToolcribError as error:
+            _log.warning("Run %s cannot be resumed: %s", run_id, error)
 
     async def _require_entry(self, caller: Caller, session: str) -> None:
         """Whoever can run in a session can read its history. The journal keeps a user to sessions of their own."""
@@ -324,20 +338,10 @@ class Service:
         with self.using() as crib:
             top = await crib.run_of_pending(pending_id)
         self.jobs.admit(caller)
-
-        async def work(tell: Listener) -> Run:
-            with self.using() as crib:
-                return await crib.decide(
-                    pending_id,
-                    decision,
-                    arguments=arguments,
-                    reason=reason,
-                    by=caller.name,
-                    on_event=tell,
-                    stream_text=stream_text,
-                )
-
-        return await self.jobs.start(top.id, work)
+        how: dict[str, Any] = {"arguments": arguments, "reason": reason, "by": caller.name, "stream_text": stream_text}
+        return await self.drive(
+            caller, top.id, lambda crib, tell: crib.decide(pending_id, decision, on_event=tell, **how)
+        )
 
     async def resume(self, caller: Caller, run_id: str, *, stream_text: bool = False) -> Job[Run]:
         """Go on with an interrupted run. One that has ended, waits or is being driven here is left as it is."""
@@ -348,12 +352,9 @@ class Service:
         if top.agent:
             caller.require_agent(top.agent)
         self.jobs.admit(caller)
-
-        async def work(tell: Listener) -> Run:
-            with self.using() as crib:
-                return caller.shown_run(await crib.resume(top.id, on_event=tell, stream_text=stream_text))
-
-        return await self.jobs.start(top.id, work, caller.owner)
+        return await self.drive(
+            caller, top.id, lambda crib, tell: crib.resume(top.id, on_event=tell, stream_text=stream_text)
+        )
 
     async def cancel(self, caller: Caller, run_id: str) -> Run:
         caller.require("admin", "user")
@@ -467,10 +468,3 @@ def _essentials(request: RunRequest) -> JsonObject:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
-
-
-def _of_one_person(files: Path, name: str) -> BinaryIO:
-    found = people_with(files, name)
-    if len(found) > 1:
-        raise Conflict(f'{len(found)} people have a file "{name}". Add ?run= and the id of the run that made it.')
-    return open_file(found[0] if found else files, name)

@@ -1,10 +1,13 @@
 """A workspace as one node of many. Nothing of the `cluster` extra is imported until it is asked for."""
 
-from contextlib import aclosing
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.extras import install_command
@@ -15,9 +18,11 @@ from toolcrib.manifest import Manifest
 from toolcrib.manifest.sections import Cluster
 from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
+from toolcrib.workspace import tracing
 
 if TYPE_CHECKING:
     from toolcrib.runners.cluster.runner import ClusterRunner
+    from toolcrib.workspace import Workspace
 
 
 def require_extra() -> None:
@@ -58,6 +63,47 @@ async def out_of_reach(node: "ClusterRunner") -> list[str]:
         except ToolcribError as error:
             problems.append(str(error))
     return problems
+
+
+async def drive_runs(
+    using: Callable[[], AbstractContextManager["Workspace"]],
+    max_runs: int,
+    ready: Callable[[], None],
+    stop: asyncio.Event,
+    finish_writes: Callable[[], Awaitable[None]],
+) -> None:
+    """Be a worker until `stop` is set. `using` gives the workspace in service, in which a run then takes its turn."""
+    from toolcrib.runners.cluster.turns import take_turn
+    from toolcrib.runners.cluster.worker import Worker
+    from toolcrib.runners.cluster.workflow import Ticket
+
+    drivers: WeakKeyDictionary[Workspace, InProcessRunner] = WeakKeyDictionary()
+    locks = SessionLocks(None)
+
+    def driver_of(crib: "Workspace") -> InProcessRunner:
+        if crib not in drivers:
+            drivers[crib] = InProcessRunner(engine := _node(crib).engine, locks)
+            tracing.trace_runs(engine)
+        return drivers[crib]
+
+    async def advance(ticket: Ticket, attempt: int) -> None:
+        with using() as crib:
+            await take_turn(_node(crib), driver_of(crib), ticket, attempt)
+
+    # Held throughout, since the connection to Temporal is the first workspace's.
+    with using() as first:
+        driver_of(first)
+        ready()
+        await Worker(advance, max_runs).run(_node(first).temporal, stop, finish_writes)
+
+
+def remind(crib: "Workspace") -> Awaitable[None]:
+    return _node(crib).remind()
+
+
+def _node(crib: "Workspace") -> "ClusterRunner":
+    assert crib.cluster
+    return crib.cluster
 
 
 async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from toolcrib.core.documents import (
     AuditEntry,
@@ -20,10 +20,12 @@ from toolcrib.core.documents import (
     ToolInfo,
     timestamp,
 )
-from toolcrib.core.errors import Conflict, NotFound, ToolcribError, UsageError, suggest
-from toolcrib.core.events import Event, Listener
+from toolcrib.core.errors import Conflict, NotFound, ToolcribError, ToolError, UsageError, suggest
+from toolcrib.core.events import Event, Listener, Numbered
+from toolcrib.core.folders import folder_of
 from toolcrib.core.model import Model
 from toolcrib.core.request import Part, Principal, RunRequest
+from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.documents import run_document
@@ -39,7 +41,7 @@ from toolcrib.journal.keys import KeyTable
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, load_manifest
 from toolcrib.manifest.references import split_address
-from toolcrib.runners import Runner
+from toolcrib.runners import Runner, following
 from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
 from toolcrib.workspace import catalogue, file_migration, intake, retention, tracing
@@ -84,6 +86,8 @@ class Workspace:
         self._runner: Runner = self.cluster or InProcessRunner(self._engine, SessionLocks(state / "locks"))
         self.listeners = self._engine.listeners
         """Functions that get every event of every run that this workspace drives, or has a worker drive."""
+        self.feed: following.Feed = models_of.feed if models_of else following.Feed()
+        """Carries live events to `follow`. A workspace that replaces another takes over its feed."""
         redact_logs(manifest.secrets)
         if not self.cluster:
             tracing.trace_runs(self._engine)
@@ -234,7 +238,8 @@ class Workspace:
             await Pipeline(recorder, self.manifest).run(run, step, await self._engine.registry.action(step.tool))
             return run_document(run)
         alone, by = request.session is None, request.approved_by or None
-        run = await self._runner.start(recorder, run, alone=alone, streaming=request.stream_text, by=by)
+        with self.feed.driving(run.id, recorder, expect_reader=request.stream_text):
+            run = await self._runner.start(recorder, run, alone=alone, streaming=request.stream_text, by=by)
         if request.acknowledge and (run.writes or not run.finished):
             await self.acknowledge(run.id)
         return run_document(run)
@@ -257,10 +262,40 @@ class Workspace:
         finally:
             task.cancel()
 
+    async def follow(
+        self,
+        run_id: str,
+        after: int = 0,
+        *,
+        quiet_seconds: float = 15,
+        whole_text: bool = False,
+        past_waiting: bool = False,
+    ) -> AsyncGenerator[Numbered | None]:
+        """A team's events past position `after`, whichever process drives it, until its run ends or waits.
+
+        None comes after `quiet_seconds` of silence, and when this process lets go of the run. With `whole_text`, a
+        reply's live text comes from its start with no gap, or stops. `past_waiting` goes on until the run ends.
+        """
+        root, subscribe = await self.summary(run_id), self.cluster.subscribe if self.cluster else None
+        items = following.follow(
+            self._journal,
+            root.id,
+            self.feed,
+            subscribe,
+            quiet_seconds,
+            whole_text=whole_text,
+            past_waiting=past_waiting,
+        )
+        async with aclosing(items):
+            async for item in items:
+                if not (item and item[0] and item[0] <= after):
+                    yield item
+
     async def resume(self, run_id: str, *, on_event: Listener | None = None, stream_text: bool = False) -> Run:
         """Go on with a run that was interrupted. Finished steps are read from the journal."""
         root, recorder = await self.summary(run_id), self._engine.recorder(on_event)
-        return run_document(await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text))
+        with self.feed.driving(root.id, recorder):
+            return run_document(await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text))
 
     async def cancel(self, run_id: str, *, by: str = "") -> Run:
         """Stop a run with its whole team, whichever process drives it."""
@@ -308,7 +343,8 @@ class Workspace:
             pipeline, registry = Pipeline(recorder, self.manifest), self._engine.registry
             await decisions.decide(pipeline, registry, run, pending_id, decision, arguments=edited, **details)
 
-        run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
+        with self.feed.driving(root.id, recorder):
+            run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
         return run_document(run)
 
     async def rename(self, old: str, new: str) -> None:
@@ -377,6 +413,29 @@ class Workspace:
     async def owner_of_file(self, path: Path) -> str | None:
         """Whose run made it."""
         return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()))
+
+    async def open_file(self, name: str, asker: Principal, run_id: str = "") -> BinaryIO:
+        """A file by the name that the asker's own tools know it by, or else those of the run `run_id`."""
+        from toolcrib.kinds.files import find_file, open_file, people_with
+
+        files, person, owner = self._engine.registry.setup.files_folder, asker.person, asker.owner
+        if run_id:
+            start = (await self.events(run_id))[0].data
+            person, owner = person or start.get("person", ""), start.get("owner")
+        with suppress(ToolError, OSError):
+            with suppress(ToolError):
+                return open_file(folder_of(files, person), name)
+            if person:
+                # A Python tool may have put it in `files/` itself.
+                if await self.owner_of_file(find_file(files, name)) == owner:
+                    return open_file(files, name)
+            elif not run_id and (found := await in_thread(lambda: people_with(files, name))):
+                if len(found) == 1:
+                    return open_file(found[0], name)
+                raise Conflict(
+                    f'{len(found)} people have a file "{name}". Add ?run= and the id of the run that made it.'
+                )
+        raise NotFound(f'There is no file "{name}" in the files folder.')
 
     async def transcript(self, run_id: str) -> list[JsonObject]:
         """The messages of one run, or of one child run, as its model saw them."""

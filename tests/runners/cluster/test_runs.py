@@ -132,7 +132,7 @@ async def test_a_run_that_temporal_was_never_told_of_is_taken_up(cluster, site, 
         await journal.aclose()
         with cluster.worker():
             async with site.open() as crib, asyncio.timeout(30):
-                assert (await crib.cluster.follow("r", lambda _: None)).text == "Found."
+                assert (await crib.cluster.at_rest("r")).text == "Found."
 
 
 async def test_a_stopped_worker_finishes_its_write_and_hands_the_run_on(cluster, site):

@@ -6,28 +6,31 @@ No node holds a lock. Only a worker adds to a run that is going, and the journal
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 
 from toolcrib.core.documents import RunSummary
 from toolcrib.core.errors import Conflict, Unreachable
-from toolcrib.core.events import Listener
+from toolcrib.core.events import Event, Listener, Numbered
+from toolcrib.core.values import Json
 from toolcrib.engine import decisions
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
 from toolcrib.journal.postgres import Postgres
-from toolcrib.journal.pubsub import PubSub
+from toolcrib.journal.pubsub import MAX_TEXT_CHARS, PubSub
 from toolcrib.journal.store import in_progress
-from toolcrib.journal.tickets import position_of
+from toolcrib.journal.tickets import overdue, position_of
 from toolcrib.manifest.sections import Cluster
 from toolcrib.runners import Decide
-from toolcrib.runners.cluster.relay import Follower, announcer
 from toolcrib.runners.cluster.shared_folder import require_shared
 from toolcrib.runners.cluster.temporal import Temporal
 from toolcrib.runners.cluster.workflow import Ticket
+from toolcrib.runners.following import Announcement, Feed, Hear, announcer, follow
 
 _CANCEL_SECONDS = 3
 _PATIENCE_SECONDS = 10
+_UNTAKEN = "No worker has taken the run yet. It is stored, and goes on once a `toolcrib worker` is free."
 _log = logging.getLogger("toolcrib")
 
 
@@ -40,7 +43,7 @@ class ClusterRunner:
         self.notes = engine.journal.notes
         self.temporal = Temporal(settings, engine.manifest.path.parent, engine.journal)
         self._journal = engine.journal
-        self._following: set[asyncio.Task[None]] = set()
+        self._following: set[asyncio.Task[RunState]] = set()
 
     async def aclose(self, grace: float) -> None:
         """The runs go on without us."""
@@ -57,6 +60,11 @@ class ClusterRunner:
 
     async def require_shared_files(self) -> None:
         await require_shared(self.engine.registry.setup.files_folder, self.notes)
+
+    async def remind(self) -> None:
+        """Tell Temporal again of runs that have been going for long: whoever stored one may have died first."""
+        for position, session_id in await overdue(self._journal, self.temporal.settings.takeover_seconds):
+            await self.temporal.wake(session_id, Ticket(position))
 
     async def start(
         self, recorder: Recorder, run: RunState, *, alone: bool, streaming: bool = False, by: str | None = None
@@ -80,7 +88,7 @@ class ClusterRunner:
                 # With the decision, so that the journal alone says that the run is owed a worker.
                 recorder.note(run, "run.resumed", {})
 
-        return await self._see_through(recorder, await self._at_rest(recorder, run_id, decide), streaming)
+        return await self._see_through(recorder, await self._change(recorder, run_id, decide), streaming)
 
     async def cancel(self, run_id: str, session_id: str, by: str) -> RunState:
         await self._journal.request_cancel(run_id)
@@ -88,9 +96,9 @@ class ClusterRunner:
             # Its worker sees the request and stops its calls. One that is dead or paused is fenced off below.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CANCEL_SECONDS):
-                    await self.follow(run_id, lambda _: None)
+                    await self.at_rest(run_id)
         while True:
-            recorder, run = self._announcing(self.engine.recorder(), run_id), await self.engine.stored(run_id)
+            recorder, run = self.engine.recorder(self.announcer(run_id)), await self.engine.stored(run_id)
             decisions.cancel(recorder, run, by)
             with suppress(Conflict):
                 await recorder.commit()
@@ -112,58 +120,91 @@ class ClusterRunner:
         async def note(recorder: Recorder, run: RunState) -> None:
             change(recorder, run)
 
-        await self._at_rest(self.engine.recorder(), run_id, note)
+        await self._change(self.engine.recorder(), run_id, note)
 
-    async def follow(self, run_id: str, tell: Listener) -> RunState:
-        """Tell a top-level run's events, from the first, until it has ended or waits."""
-        async with self._follower(run_id) as follower:
-            return await self._rest_of(follower, tell)
+    async def at_rest(self, run_id: str, hear: Callable[[Numbered | None], Awaitable[None]] | None = None) -> RunState:
+        """A top-level run once it has ended or waits. `hear` gets its events from the first."""
+
+        async def read() -> RunState:
+            stored = []
+            # With a feed of its own, since it is what feeds that of the workspace.
+            async with aclosing(follow(self._journal, run_id, Feed(), self.subscribe, _PATIENCE_SECONDS)) as items:
+                async for item in items:
+                    if item and item[0]:
+                        stored.append(item[1])
+                    if hear:
+                        await hear(item)
+            return fold(stored)[run_id]
+
+        self._following.add(task := asyncio.create_task(read()))
+        task.add_done_callback(self._following.discard)
+        return await task
 
     async def _see_through(self, recorder: Recorder, run: RunState, streaming: bool) -> RunState:
         """The recorder's listeners know `run` as it stands, and get what follows."""
-        if run.status != "running":
-            return run
-        async with self._follower(run.id) as follower:
-            follower.pass_over({one.id: one.sequence for one in run.tree()})
-            try:
-                await self.temporal.wake(run.session_id, Ticket(await position_of(self._journal, run.id), streaming))
-            except Unreachable as error:
-                _log.warning("Run %s is stored, and goes on later. %s", run.id, error)
-                recorder.show(run, "notice", "The run is stored, and goes on once its queue can be reached.")
-            text = "No worker has taken the run yet. It is stored, and goes on once a `toolcrib worker` is free."
-            stored = len(follower.events)
+        known, untaken = {one.id: one.sequence for one in run.tree()}, True
 
-            def remark() -> None:
-                if len(follower.events) == stored:
-                    recorder.show(run, "notice", text)
+        async def hear(item: Numbered | None) -> None:
+            nonlocal untaken
+            if item is None:
+                if untaken:
+                    recorder.show(run, "notice", _UNTAKEN)
+                untaken = False
+            elif item[0] == 1:
+                # Only now that we are listening, so that none of the worker's text is missed.
+                await self._wake(recorder, run, streaming)
+            elif not 0 < item[1].sequence <= known.get(item[1].run_id, 0):
+                untaken = False
+                recorder.tell(item[1])
 
-            reminder = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, remark)
-            try:
-                return await self._rest_of(follower, recorder.tell)
-            finally:
-                reminder.cancel()
+        return await self.at_rest(run.id, hear) if run.status == "running" else run
 
-    async def _at_rest(self, listening: Recorder, run_id: str, change: Decide) -> RunState:
+    async def _wake(self, recorder: Recorder, run: RunState, streaming: bool) -> None:
+        try:
+            await self.temporal.wake(run.session_id, Ticket(await position_of(self._journal, run.id), streaming))
+        except Unreachable as error:
+            _log.warning("Run %s is stored, and goes on later. %s", run.id, error)
+            recorder.show(run, "notice", "The run is stored, and goes on once its queue can be reached.")
+
+    async def _change(self, listening: Recorder, run_id: str, change: Decide) -> RunState:
         """Writing to a run that is going would fence off its worker, and leave a write of its own in doubt."""
         while True:
-            run = await self.follow(run_id, lambda _: None)
-            await change(recorder := self._announcing(listening.fresh(), run_id), run)
+            run = await self.at_rest(run_id)
+            await change(recorder := listening.fresh(self.announcer(run_id)), run)
             with suppress(Conflict):
                 await recorder.commit()
                 return run
 
+    def announcer(self, root_id: str) -> Listener:
+        """Tells other nodes of a team's events. Of a stored one only its place travels, and they read the rest."""
+
+        @announcer
+        def announce(item: Announcement) -> None:
+            event = item.event
+            live = [item.piece, event.type, event.data["text"], event.time] if event and not event.sequence else []
+            self.news.tell(root_id, [item.run_id, item.sequence, *live])
+
+        def in_pieces(event: Event) -> None:
+            if event.sequence:
+                announce(event)
+                return
+            text = event.data["text"]
+            for start in range(0, len(text) if event.type == "text" else 1, MAX_TEXT_CHARS):
+                announce(replace(event, data={"text": text[start : start + MAX_TEXT_CHARS]}))
+
+        return in_pieces
+
     @asynccontextmanager
-    async def _follower(self, run_id: str) -> AsyncIterator[Follower]:
+    async def subscribe(self, root_id: str, hear: Hear) -> AsyncIterator[None]:
+        def read(item: Json) -> None:
+            match item:
+                case [run_id, sequence, piece, kind, text, when]:
+                    hear(Announcement(run_id, sequence, Event(run_id, 0, kind, {"text": text}, when), piece, True))
+                case [run_id, sequence]:
+                    hear(Announcement(run_id, sequence))
+                case _:
+                    hear(None)
+
         await self.news.listen()
-        with Follower(self._journal, run_id).hearing(self.news) as follower:
-            await follower.fetch()
-            yield follower
-
-    async def _rest_of(self, follower: Follower, tell: Listener) -> RunState:
-        self._following.add(task := asyncio.create_task(follower.follow(tell)))
-        task.add_done_callback(self._following.discard)
-        await task
-        return next(iter(fold(follower.events).values()))
-
-    def _announcing(self, recorder: Recorder, run_id: str) -> Recorder:
-        return recorder.fresh(announcer(self.news, run_id))
+        with self.news.reading(root_id, read):
+            yield

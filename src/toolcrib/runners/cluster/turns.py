@@ -9,7 +9,6 @@ from toolcrib.engine import decisions, renames
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, fold
 from toolcrib.journal.tickets import running_at
-from toolcrib.runners.cluster.relay import announcer
 from toolcrib.runners.cluster.runner import ClusterRunner
 from toolcrib.runners.cluster.worker import PASSING
 from toolcrib.runners.cluster.workflow import Ticket
@@ -26,7 +25,7 @@ async def take_turn(node: ClusterRunner, here: InProcessRunner, ticket: Ticket, 
     if (found := await running_at(engine.journal, ticket.position)) is None:
         return
     run_id, session_id, alone = found
-    recorder = engine.recorder(announcer(node.news, run_id))
+    recorder = engine.recorder(node.announcer(run_id))
     # An attempt that Temporal has given up on may still be going in this process.
     async with here.turn_of(session_id):
         events = await engine.journal.events(run_id)

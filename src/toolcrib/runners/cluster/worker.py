@@ -13,8 +13,6 @@ from temporalio.worker import UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
 from toolcrib.core.errors import Conflict, ToolcribError, Unreachable
-from toolcrib.journal.tickets import overdue
-from toolcrib.runners.cluster.runner import ClusterRunner
 from toolcrib.runners.cluster.temporal import Temporal
 from toolcrib.runners.cluster.workflow import ADVANCE, Session, Ticket
 
@@ -94,9 +92,3 @@ class Worker:
         if not turn.cancelled() and (error := turn.exception()):
             trace = None if isinstance(error, ToolcribError) else error
             _log.warning("A run was handed back: %s", error, exc_info=trace)
-
-
-async def remind(node: ClusterRunner, seconds: float) -> None:
-    """Tell Temporal again of runs that have been going for `seconds`: whoever stored one may have died first."""
-    for position, session_id in await overdue(node.engine.journal, seconds):
-        await node.temporal.wake(session_id, Ticket(position))

@@ -6,10 +6,10 @@ The journal is the only record of what is still owed, and so a restart loses not
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 
-from toolcrib.core.documents import Run, RunStatus, timestamp
+from toolcrib.core.documents import Run, timestamp
 from toolcrib.core.errors import Conflict, NotFound, ToolcribError, Unavailable
 from toolcrib.core.events import Listener
 from toolcrib.core.request import Origin, Principal, RunRequest
@@ -17,12 +17,12 @@ from toolcrib.manifest.sections import WhatsAppWebhook
 from toolcrib.server.access import Caller
 from toolcrib.server.errors import Stopping
 from toolcrib.server.service import Service
+from toolcrib.workspace import Workspace
 
 OWNER = "whatsapp:webhook"
 MAX_CHARS = 4096
 _ITSELF = Caller(OWNER, "admin")
 _ANSWER = "_reply"
-_POLL_SECONDS = 1
 _RETRY_SECONDS = 30
 _OVERLAP_SECONDS = 120
 _log = logging.getLogger("toolcrib")
@@ -119,24 +119,21 @@ class Replies:
             fingerprint=run_id,
         )
 
-        async def work(tell: Listener) -> None:
-            with self._service.using() as crib:
-                (call,) = (await crib.submit(request, tell)).calls
+        async def work(crib: Workspace, tell: Listener) -> Run:
+            (call,) = (run := await crib.submit(request, tell)).calls
             if not call.success:
                 _log.error("A WhatsApp reply has the status %s. See: toolcrib runs %s", call.status, run_id)
+            return run
 
         try:
-            await self._service.jobs.start(run_id, work)
+            await self._service.drive(_ITSELF, run_id, work)
         except Conflict:
             _log.debug("The WhatsApp reply %s is stored already.", run_id)
 
     async def _attend(self, run_id: str) -> None:
         while True:
             try:
-                async with aclosing(self._rests(run_id)) as rests:
-                    async for _ in rests:
-                        if await self._answer(run_id):
-                            break
+                await self._answer(run_id)
                 return
             except Stopping:
                 return
@@ -144,35 +141,28 @@ class Replies:
                 _log.error("Run %s cannot be answered on WhatsApp yet: %s", run_id, error)
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _rests(self, run_id: str) -> AsyncGenerator[None]:
-        """Yields when the run comes to wait, and when it ends, in whichever process. Stops if it is deleted."""
-        seen: RunStatus = "running"
-        with self._service.jobs.inbox(run_id) as inbox, suppress(NotFound):
+    async def _at_rest(self, run_id: str, *, past_waiting: bool = False) -> Run | None:
+        """None where the run has been deleted."""
+        with suppress(NotFound):
             # The server's own sweep passes over an interrupted run whose session is busy, as ours are at a start.
             await self._service.resume(_ITSELF, run_id)
-            while True:
-                with self._service.using() as crib:
-                    status = (await crib.summary(run_id)).status
-                if status not in (seen, "running"):
-                    seen = status
-                    yield
-                await inbox.wait(_POLL_SECONDS)
+            return await self._service.outcome(_ITSELF, run_id, past_waiting=past_waiting)
+        return None
 
-    async def _answer(self, run_id: str) -> bool:
-        """Whether nothing more is owed."""
-        with self._service.using() as crib:
-            run, start = await crib.get_run(run_id), (await crib.events(run_id))[0]
+    async def _answer(self, run_id: str) -> None:
+        if (run := await self._at_rest(run_id)) is None:
+            return
         if run.agent is None:
             await self._see_through(run_id)
-            return True
-        config, sender = settings(self._service), start.data["client"]["phone"]
+            return
+        with self._service.using() as crib:
+            sender = (await crib.events(run_id))[0].data["client"]["phone"]
         if run.status in ("running", "waiting"):
-            await self._say(f"{run_id}_wait", run.session_id, sender, config.on_waiting)
-            return False
+            await self._say(f"{run_id}_wait", run.session_id, sender, settings(self._service).on_waiting)
+            run = await self._at_rest(run_id, past_waiting=True)
         # The customer withdrew the request in a later message, and that one was answered.
-        if run.cause != "withdrawn":
-            await self._say(run_id + _ANSWER, run.session_id, sender, _for_the_customer(run, config))
-        return True
+        if run and run.cause != "withdrawn":
+            await self._say(run_id + _ANSWER, run.session_id, sender, _for_the_customer(run, settings(self._service)))
 
     async def _say(self, run_id: str, session: str, sender: str, text: str) -> None:
         """The last part gets `run_id` itself, which so marks the whole as said."""
@@ -184,11 +174,10 @@ class Replies:
 
     async def _see_through(self, reply_id: str) -> None:
         """Wait for a stored reply to go out. One whose outcome is unknown is left to a person."""
-        async with aclosing(self._rests(reply_id)) as rests:
-            await anext(rests, None)
+        reply = await self._at_rest(reply_id)
         with self._service.using() as crib:
             # One that was stored and not yet started when its process died has lost its approval.
-            for item in (await crib.get_run(reply_id)).pending:
+            for item in reply.pending if reply else ():
                 if item.reason == "approval":
                     with suppress(Conflict):
                         await crib.decide(item.id, "approve", by=OWNER)
