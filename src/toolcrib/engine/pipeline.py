@@ -192,7 +192,8 @@ class Pipeline:
             result = Result("unknown", f"{doubt.message} A second attempt failed: {result.message}")
         more = {"seconds": round(time.monotonic() - began, 4), **self._traces(context, result)}
         # Recorded, because the file may be gone by the time that a later run shows this result again.
-        if run.agent and (found := await copied_from_files(result, Setup(self.manifest.path).files_of(context))):
+        local = run.agent and not context.http_statuses
+        if local and (found := await copied_from_files(result, Setup(self.manifest.path).files_of(context))):
             more["identifiers"] = found
         if result.status != "unknown":
             self.finish(run, step, result, **more)
