@@ -11,7 +11,7 @@ from rich.console import Console
 
 from toolcrib.cli import views
 from toolcrib.core.documents import Pending
-from toolcrib.starter.shop import build_shop
+from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedServer, call
 
 TOOLS = """

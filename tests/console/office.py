@@ -8,7 +8,7 @@ from html import unescape
 
 from tests.servers.toolcrib import Running, serving
 from tests.servers.web import WebServer
-from toolcrib.starter.shop import build_shop
+from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedModel
 
 MANIFEST = """\

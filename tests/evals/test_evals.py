@@ -12,7 +12,7 @@ from tests.servers.web import WebServer
 from toolcrib.core.errors import ManifestError, ModelError, UsageError
 from toolcrib.evals import document, evaluate, junit, plan, save_case
 from toolcrib.evals.matching import literal, matches
-from toolcrib.starter.shop import build_shop
+from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedModel, call
 
 MANIFEST = """

@@ -8,7 +8,7 @@ import pytest
 
 from toolcrib import BlockingWorkspace
 from toolcrib.core.errors import NotFound, Unavailable, UsageError
-from toolcrib.starter.shop import build_shop
+from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedModel, call
 
 MANIFEST = """

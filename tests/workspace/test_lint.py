@@ -7,7 +7,7 @@ import pytest
 
 from tests.needs import ROOT
 from tests.presets.accounts import SETTINGS, TOKEN
-from toolcrib.starter.shop import build_shop
+from toolcrib.starter import build_shop
 from toolcrib.workspace.lint import MOST
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli import agents, approvals, cluster, eval, imports, init, mcp, serve, tools
+from toolcrib.cli import agents, approvals, eval, imports, init, serve, tools
 from toolcrib.cli.options import File, Profile, defaults
 from toolcrib.core.errors import ToolcribError, UsageError
 
@@ -33,8 +33,8 @@ for command in (
     *(tools.tools, tools.call),
     *(agents.run, agents.chat, agents.runs, agents.resume, agents.cancel, agents.forget, agents.rename),
     *(approvals.pending, approvals.approve, approvals.deny, approvals.resolve, approvals.audit),
-    *(serve.serve, cluster.worker, cluster.move_journal),
-    mcp.mcp,
+    *(serve.serve, serve.worker, serve.move_journal),
+    serve.mcp,
 ):
     app.command(short_help=_summary(command))(command)
 app.command("eval")(eval.evaluate)

@@ -15,8 +15,8 @@ import typer
 
 from toolcrib.cli import views
 from toolcrib.cli.options import defaults, manifest_path, parse_arguments
-from toolcrib.cli.progress import Progress
 from toolcrib.cli.terminal import Terminal, person
+from toolcrib.cli.views import Progress
 from toolcrib.core.documents import Decision, Pending, Run
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.core.events import Listener

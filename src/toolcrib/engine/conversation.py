@@ -11,10 +11,12 @@ from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.answers import checked_answer, second_thoughts
-from toolcrib.engine.drive import Drive
+from toolcrib.engine.decisions import WITHDRAW
 from toolcrib.engine.history import History, result_chars, tokens
-from toolcrib.engine.model_pool import Candidate, label
+from toolcrib.engine.model_pool import Candidate, ModelPool, label
+from toolcrib.engine.pipeline import Pipeline
 from toolcrib.engine.prompts import prompt
+from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action
 from toolcrib.engine.routing import models_for
 from toolcrib.engine.selection import SEARCH_TOOLS
@@ -22,10 +24,30 @@ from toolcrib.engine.state import RunState, Step, fold
 from toolcrib.engine.system_prompt import system_prompt
 from toolcrib.engine.team import Agent
 from toolcrib.engine.truncation import READ_RESULT, reader
-from toolcrib.engine.withdrawal import WITHDRAW
+from toolcrib.manifest import Manifest
+from toolcrib.privacy import Masker
 
 MAX_CALLS_A_TURN = 100
 _SMALLEST_WINDOW = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Drive:
+    """What a team run needs while someone is moving it forward."""
+
+    manifest: Manifest
+    models: ModelPool
+    pipeline: Pipeline
+    masker: Masker
+    earlier: Sequence[RunState]
+    """The session's other runs, oldest first."""
+    streaming: bool
+    withdrawal: Action | None
+    """The tool that takes back the session's other requests for approval, where there are any."""
+
+    @property
+    def recorder(self) -> Recorder:
+        return self.pipeline.recorder
 
 
 @dataclass(slots=True, eq=False)

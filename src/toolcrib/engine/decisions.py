@@ -1,17 +1,21 @@
 """What a person's word does to a run: approve, deny, done, retry, drop, withdraw, cancel. And their silence."""
 
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from toolcrib.core.documents import Cause, Decision, Pending, RunStatus
-from toolcrib.core.errors import Conflict, UsageError
+from toolcrib.core.errors import Conflict, ToolError, UsageError
 from toolcrib.core.results import Result
+from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.pipeline import Pipeline, call_context, hold_interrupted
+from toolcrib.engine.prompts import prompt
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.state import RunState, Step, has_expired
 
+WITHDRAW = "withdraw_request"
 SENT_LATE = "Its worker has woken since, and reports that it was carried out. Say done."
 _FITTING = {"approval": ("approve", "deny"), "unknown_outcome": ("done", "retry", "drop")}
 _ENDINGS: dict[str, tuple[Cause, str]] = {
@@ -157,3 +161,18 @@ def end(
             if not (step.result or step.pending):
                 recorder.finish_call(run, step, Result("denied", text))
         recorder.note(run, "run.finished", {"status": status, "text": text} | ({"cause": cause} if cause else {}))
+
+
+def withdrawal(items: Sequence[Pending], withdraw: Callable[[Pending], Awaitable[bool]]) -> Action:
+    """The tool with which a model takes a request back. It counts as a read, since it sends nothing."""
+    by_id = {item.id: item for item in items}
+
+    async def run(arguments: JsonObject, _: CallContext) -> Result:
+        if not await withdraw(by_id[arguments["id"]]):
+            raise ToolError("It has already been decided, so it cannot be withdrawn.")
+        return Result.ok(message="It is withdrawn, and will not run.")
+
+    description = prompt("withdraw", waiting=", ".join(f"{item.id} ({item.tool})" for item in items))
+    properties = {"id": {"type": "string", "enum": list(by_id)}}
+    parameters = {"type": "object", "properties": properties, "required": ["id"], "additionalProperties": False}
+    return Action(Tool(WITHDRAW, None, description, parameters, run, "read"))

@@ -9,7 +9,8 @@ from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageErro
 from toolcrib.core.events import Listener
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
-from toolcrib.engine.drive import Drive
+from toolcrib.engine.conversation import Drive
+from toolcrib.engine.decisions import withdrawal
 from toolcrib.engine.loop import advance
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
@@ -18,7 +19,6 @@ from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, fold, given_history, pending_in
 from toolcrib.engine.team import Agent, Team
-from toolcrib.engine.withdrawal import withdrawal
 from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import Masker

@@ -14,8 +14,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.values import dump
 from toolcrib.engine.answers import results_as_they_are, with_doubt
 from toolcrib.engine.blocked_identifiers import blocked_in, markers_in
-from toolcrib.engine.conversation import Conversation
-from toolcrib.engine.drive import Drive
+from toolcrib.engine.conversation import Conversation, Drive
 from toolcrib.engine.limits import Budget, ModelClock, account
 from toolcrib.engine.state import RunState, Step, Turn
 from toolcrib.engine.team import Agent, reads_only

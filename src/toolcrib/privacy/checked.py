@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from string import ascii_letters
 
-from toolcrib.privacy.classes import Found
 from toolcrib.privacy.cues import Cues
-from toolcrib.privacy.vocabulary import OTHER, RECORD, Cue
+from toolcrib.privacy.vocabulary import OTHER, RECORD, Cue, Found
 
 _CARDS = [
     re.compile(rf"{shape}(?![0-9A-Za-z])".replace("~", r"(?:\s{1,2}|[.-]| - )"))

@@ -4,11 +4,9 @@ import re
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from toolcrib.privacy.classes import CLASSES
 from toolcrib.privacy.escapes import QUOTES
-from toolcrib.privacy.nesting import Nesting
-from toolcrib.privacy.tables import Tables
-from toolcrib.privacy.vocabulary import GENERIC, NO_CUE, Cue, is_personal, led_up_to, named, noun, words
+from toolcrib.privacy.structure import Nesting, Tables
+from toolcrib.privacy.vocabulary import CLASSES, GENERIC, NO_CUE, Cue, is_personal, led_up_to, named, noun, words
 
 _Q = f"[{QUOTES}']"
 # Matched against reversed text, so that it is anchored at the value.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import unquote, unquote_plus
 
-from toolcrib.privacy.classes import Found
+from toolcrib.privacy.vocabulary import Found
 
 QUOTES = '"\x01\x02'
 """What a double quote becomes: a real one, one of JSON within JSON, and one deeper still."""

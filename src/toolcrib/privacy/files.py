@@ -10,9 +10,8 @@ from pathlib import Path
 
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
-from toolcrib.privacy.classes import CLASSES
 from toolcrib.privacy.known import LONG_NUMBER, TAIL, Known, digits, tails
-from toolcrib.privacy.vocabulary import named
+from toolcrib.privacy.vocabulary import CLASSES, named
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
 _MOST_DIGITS = 17

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from toolcrib.privacy.classes import Found
+from toolcrib.privacy.vocabulary import Found
 
 TAIL = 7
 """Values are looked up by this many last digits, so the cost does not grow with their number."""

@@ -12,12 +12,11 @@ from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import Json
 from toolcrib.privacy.arguments import restore_call
-from toolcrib.privacy.classes import NAMES, Found
 from toolcrib.privacy.detection import may_hold_any, scan
 from toolcrib.privacy.escapes import unescape
 from toolcrib.privacy.known import Known, tails
 from toolcrib.privacy.placeholders import LOOKALIKE, Placeholders, Restorer, Stream
-from toolcrib.privacy.vocabulary import asked_for
+from toolcrib.privacy.vocabulary import NAMES, Found, asked_for
 
 _BOUNDS = ("minimum", "maximum", "Minimum", "Maximum", "maxLength", "maxItems")
 # Text full of digits takes up to 5 ms for each thousand characters.

@@ -7,8 +7,8 @@ from hashlib import blake2b
 from importlib import import_module
 from urllib.parse import quote
 
-from toolcrib.privacy.classes import Found
 from toolcrib.privacy.known import digits
+from toolcrib.privacy.vocabulary import Found
 
 LOOKALIKE = "text"
 """The class of input that only looks like a placeholder. It gets one of its own, and so comes back as it was."""

@@ -1,11 +1,29 @@
-"""What words say that a number is: the name of a field, or a sentence that leads up to it."""
+"""The classes of identifier, and the words that say what a number is: a field's name, or a sentence before it."""
 
 import re
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from toolcrib.privacy.classes import CLASSES
+NAMES = {
+    "email": "e-mail address",
+    "phone": "phone number",
+    "card": "card number",
+    "iban": "IBAN",
+    "national_id": "national id",
+}
+"""What a sentence calls each class."""
+
+CLASSES = tuple(NAMES)
+
+
+class Found(NamedTuple):
+    """An identifier of the class `kind` at `text[start:end]`."""
+
+    kind: str
+    start: int
+    end: int
+
 
 OTHER = "other"
 """An order number or the like, which may be written just as a phone number is."""

@@ -1,13 +1,15 @@
-"""The workspace that `toolcrib init` and `toolcrib demo` write."""
+"""The workspace that `toolcrib init` and `toolcrib demo` write, with its small shop database."""
 
 import json
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
+from datetime import date, timedelta
 from pathlib import Path
+from random import Random
 
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.kinds import kind_names, load_kind
 from toolcrib.manifest.json_schema import manifest_schema
-from toolcrib.starter.shop import build_shop
 
 _IGNORED = (".env", ".toolcrib/")
 
@@ -41,3 +43,60 @@ def write_starter(path: Path) -> Path:
     except OSError as error:
         raise ToolcribError(f"{error.filename} cannot be written: {error.strerror}.") from None
     return path
+
+
+_TABLES = """
+CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT NOT NULL, email TEXT NOT NULL, country TEXT NOT NULL);
+CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT NOT NULL, category TEXT NOT NULL, price REAL NOT NULL);
+CREATE TABLE orders (
+    id INTEGER PRIMARY KEY,
+    customer_id INTEGER NOT NULL REFERENCES customers (id),
+    product_id INTEGER NOT NULL REFERENCES products (id),
+    quantity INTEGER NOT NULL,
+    total REAL NOT NULL,
+    status TEXT NOT NULL,
+    order_date DATE NOT NULL
+);
+"""
+_CUSTOMERS = {
+    "Brazil": ("Café Aurora", "Padaria Sol", "Torra Fina", "Bar do Cais", "Casa Ipê", "Grão Doce", "Hotel Maré"),
+    "Italy": ("Caffè Ponte", "Bar Stella", "Forno Antico", "Osteria Luna", "Hotel Collina"),
+    "Germany": ("Kaffeehaus Nord", "Backstube Linde", "Teestube Anker"),
+    "Portugal": ("Pastelaria Tejo", "Quiosque Azul"),
+    "Canada": ("Maple Corner", "Harbour Roast"),
+    "Japan": ("Kissaten Hoshi",),
+}
+_PRODUCTS = (
+    ("Espresso beans", "Coffee", 18.5),
+    ("Filter blend", "Coffee", 14.0),
+    ("Decaf beans", "Coffee", 16.0),
+    ("Green tea", "Tea", 9.5),
+    ("Black tea", "Tea", 8.0),
+    ("Hand grinder", "Equipment", 45.0),
+    ("Electric kettle", "Equipment", 62.5),
+    ("Espresso machine", "Equipment", 480.0),
+    ("Paper filters", "Supplies", 4.5),
+    ("Cups", "Supplies", 12.0),
+)
+_ORDERS = 120
+
+
+def build_shop(path: Path) -> None:
+    chance = Random(7).random  # The one method whose sequence Python keeps the same across versions.
+    customers = [(name, country) for country, names in _CUSTOMERS.items() for name in names]
+    partial = path.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    with closing(sqlite3.connect(partial)) as shop, shop:
+        shop.executescript(_TABLES)
+        for number, (name, country) in enumerate(customers, 1):
+            shop.execute(
+                "INSERT INTO customers VALUES (?, ?, ?, ?)", (number, name, f"buyer{number}@example.com", country)
+            )
+        shop.executemany("INSERT INTO products VALUES (NULL, ?, ?, ?)", _PRODUCTS)
+        for number in range(_ORDERS):
+            customer, product, quantity = (int(chance() * size) + 1 for size in (len(customers), len(_PRODUCTS), 5))
+            status = "cancelled" if chance() < 0.08 else "open" if number >= _ORDERS - 10 else "shipped"
+            day = date(2026, 1, 2) + timedelta(days=3 * number)
+            row = (customer, product, quantity, quantity * _PRODUCTS[product - 1][2], status, day.isoformat())
+            shop.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+    partial.replace(path)

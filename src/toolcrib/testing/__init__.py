@@ -1,7 +1,6 @@
 """Stand-ins for a model, so that agents can be tested quickly and with the same result every time."""
 
-from toolcrib.testing.model import ScriptedModel
-from toolcrib.testing.script import call
+from toolcrib.testing.script import ScriptedModel, call
 from toolcrib.testing.server import HttpReply, ScriptedServer
 
 __all__ = ["HttpReply", "ScriptedModel", "ScriptedServer", "call"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter
-from typing import Annotated, Any, Optional, get_args, get_origin
+from typing import Annotated, Any, Literal, Optional, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -16,7 +16,6 @@ from pydantic_core import to_jsonable_python
 from toolcrib.core.errors import ToolError, Unavailable, suggest
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, dump, parse
-from toolcrib.kinds.python.docstrings import read_docstring
 from toolcrib.kinds.python.hints import Adapter, adapter_for, hint_of, object_schema
 
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
@@ -156,3 +155,43 @@ def _declared_schema(declared: Json, derived: JsonObject) -> JsonObject:
         schema["$defs"] = derived["$defs"] | schema.get("$defs", {})
     schema.setdefault("additionalProperties", derived["additionalProperties"] is not False)
     return schema
+
+
+_SECTION = r"(?:args|arguments|params|parameters|keyword args|keyword arguments|other parameters)"
+_STYLES: dict[Literal["google", "numpy", "sphinx"], re.Pattern[str]] = {
+    "sphinx": re.compile(r"^ *:(?:param|parameter|arg|argument|key|keyword) ", re.M),
+    "numpy": re.compile(rf"^{_SECTION} *\n-{{3,}}", re.M | re.I),
+    "google": re.compile(rf"^{_SECTION}: *$", re.M | re.I),
+}
+
+
+def read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """The description, and each parameter's. `text` is already dedented."""
+    for style, pattern in _STYLES.items():
+        if section := pattern.search(text):
+            return _parse(text, section.start(), style)
+    return text.strip(), {}
+
+
+def _parse(text: str, start: int, style: Literal["google", "numpy", "sphinx"]) -> tuple[str, dict[str, str]]:
+    import griffe
+
+    # griffe wants a summary, and blank lines around a section's start, that people often leave out.
+    body = text[start:]
+    if style == "google":
+        body = re.sub(r"\n+(?=\w[\w ]*: *$)", "\n\n", body, flags=re.M)
+        body = re.sub(
+            r"\A(.*)\n+((?:\S.*\n?)+)?", lambda m: f"{m[1]}\n" + re.sub(r"(?m)^(?=.)", "    ", m[2] or ""), body
+        )
+    prose, parameters = [text[:start].strip()], dict[str, str]()
+    for section in griffe.Docstring(f"Summary.\n\n{body}").parse(style, warnings=False):
+        if section.kind.value in ("parameters", "other parameters"):
+            parameters |= {item.name.lstrip("*"): " ".join(item.description.split()) for item in section.value}
+        elif section.kind.value == "text":
+            prose.append(section.value.removeprefix("Summary.").strip())
+        elif section.kind.value == "admonition":
+            prose.append(f"{section.title}: {section.value.description}")
+        elif section.kind.value in ("returns", "yields"):
+            said = " ".join(word for item in section.value for word in item.description.split())
+            prose.append(said and f"Returns: {said}")
+    return "\n".join(filter(None, prose)), parameters
