@@ -26,10 +26,10 @@ def run(
     """Give an agent a prompt, and print its answer with the queries that it rests on."""
     from toolcrib.cli.context import exit_code, open_context
 
-    with open_context(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as context:
         text = read_text(None) if prompt == "-" else prompt
         request = RunRequest(agent=agent, prompt=(Part(text),), session=session, model=model, dry_run=dry_run)
-        raise typer.Exit(exit_code(now.answer(request)))
+        raise typer.Exit(exit_code(context.answer(request)))
 
 
 def chat(
@@ -38,10 +38,10 @@ def chat(
     """Talk with an agent, a line at a time."""
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile) as now:
-        if agent not in now.crib.manifest.agents:
-            raise NotFound(f'There is no agent "{agent}"{suggest(agent, now.crib.manifest.agents)}')
-        now.chat(agent, session, model)
+    with open_context(file, profile) as context:
+        if agent not in context.crib.manifest.agents:
+            raise NotFound(f'There is no agent "{agent}"{suggest(agent, context.crib.manifest.agents)}')
+        context.chat(agent, session, model)
 
 
 def runs(
@@ -56,32 +56,32 @@ def runs(
     from toolcrib.cli import views
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as context:
         if run_id:
-            found = now.wait(now.crib.get_run(run_id))
+            found = context.wait(context.crib.get_run(run_id))
             if not as_json:
-                now.terminal.say(f"{found.agent or 'call'} (session {found.session_id}): {found.question}\n")
-                now.terminal.out.print(*([views.call_lines(found.calls), ""] if found.calls else []))
-            now.show(found)
+                context.terminal.say(f"{found.agent or 'call'} (session {found.session_id}): {found.question}\n")
+                context.terminal.out.print(*([views.call_lines(found.calls), ""] if found.calls else []))
+            context.show(found)
             return
-        listed = now.wait(now.crib.runs(limit=limit, session=session))
+        listed = context.wait(context.crib.runs(limit=limit, session=session))
         if as_json:
-            now.terminal.document([summary.to_dict() for summary in listed])
+            context.terminal.document([summary.to_dict() for summary in listed])
         elif not listed:
-            now.terminal.note("There are no runs yet.")
+            context.terminal.note("There are no runs yet.")
         else:
             rows = [
                 [r.id, r.status, views.local_time(r.created), r.agent or "", views.one_line(r.question)] for r in listed
             ]
-            now.terminal.out.print(views.table(["run", "status", "started", "agent", "question"], rows, whole=2))
+            context.terminal.out.print(views.table(["run", "status", "started", "agent", "question"], rows, whole=2))
 
 
 def resume(run_id: RunId, file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
     """Go on with a run that was interrupted. Nothing that finished is done again."""
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
-        now.end(now.follow(now.crib.resume, run_id))
+    with open_context(file, profile, as_json) as context:
+        context.end(context.follow(context.crib.resume, run_id))
 
 
 def cancel(run_id: RunId, file: File = None, profile: Profile = None, as_json: AsJson = False) -> None:
@@ -89,8 +89,8 @@ def cancel(run_id: RunId, file: File = None, profile: Profile = None, as_json: A
     from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import person
 
-    with open_context(file, profile, as_json) as now:
-        now.show(now.wait(now.crib.cancel(run_id, by=person())))
+    with open_context(file, profile, as_json) as context:
+        context.show(context.wait(context.crib.cancel(run_id, by=person())))
 
 
 def forget(
@@ -102,14 +102,14 @@ def forget(
     """Delete a session: its runs, the files that they made, and its entries in the audit log."""
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
-        deleted = now.wait(now.crib.delete_session(session))
+    with open_context(file, profile, as_json) as context:
+        deleted = context.wait(context.crib.delete_session(session))
         if as_json:
-            now.terminal.document(asdict(deleted))
+            context.terminal.document(asdict(deleted))
             return
-        now.terminal.say(f"Deleted the session {session}{''.join(f', {name}' for name in deleted.files)}.")
+        context.terminal.say(f"Deleted the session {session}{''.join(f', {name}' for name in deleted.files)}.")
         for name in deleted.kept_files:
-            now.terminal.say(f"Kept {name}, which has been changed since or belongs to another session too.")
+            context.terminal.say(f"Kept {name}, which has been changed since or belongs to another session too.")
 
 
 def rename(
@@ -121,6 +121,6 @@ def rename(
     """Carry keys' grants and waiting calls over to an agent or a tool that you have renamed in the manifest."""
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile) as now:
-        now.wait(now.crib.rename(old, new))
-        now.terminal.say(f'What was granted to "{old}", or waited for it, now goes by "{new}".')
+    with open_context(file, profile) as context:
+        context.wait(context.crib.rename(old, new))
+        context.terminal.say(f'What was granted to "{old}", or waited for it, now goes by "{new}".')

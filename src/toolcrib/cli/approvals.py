@@ -19,14 +19,14 @@ def pending(file: File = None, profile: Profile = None, as_json: AsJson = False)
     """List the calls that wait for a person, with what they would really send."""
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
-        items = now.wait(now.crib.pending())
+    with open_context(file, profile, as_json) as context:
+        items = context.wait(context.crib.pending())
         if as_json:
-            now.terminal.document([item.to_dict() for item in items])
+            context.terminal.document([item.to_dict() for item in items])
         elif items:
-            now.show_pending(items)
+            context.show_pending(items)
         else:
-            now.terminal.note("Nothing waits for a person.")
+            context.terminal.note("Nothing waits for a person.")
 
 
 def approve(
@@ -82,14 +82,14 @@ def audit(
     from toolcrib.cli import views
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
-        entries = now.wait(now.crib.audit(limit=limit, session=session))
+    with open_context(file, profile, as_json) as context:
+        entries = context.wait(context.crib.audit(limit=limit, session=session))
         if as_json:
-            now.terminal.document([entry.to_dict() for entry in entries])
+            context.terminal.document([entry.to_dict() for entry in entries])
         elif entries:
-            now.terminal.out.print(views.audit_lines(entries))
+            context.terminal.out.print(views.audit_lines(entries))
         else:
-            now.terminal.note("Nothing has been written or decided yet.")
+            context.terminal.note("Nothing has been written or decided yet.")
 
 
 def _decide(
@@ -98,5 +98,5 @@ def _decide(
     from toolcrib.cli.context import open_context
     from toolcrib.cli.terminal import person
 
-    with open_context(file, profile, as_json) as now:
-        now.end(now.follow(now.crib.decide, pending_id, decision, by=person(), **details))
+    with open_context(file, profile, as_json) as context:
+        context.end(context.follow(context.crib.decide, pending_id, decision, by=person(), **details))

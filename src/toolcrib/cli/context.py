@@ -20,9 +20,9 @@ from toolcrib.cli.views import Progress
 from toolcrib.core.documents import Decision, Pending, Run
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.core.events import Listener
+from toolcrib.core.folders import make_state_folder
 from toolcrib.core.request import Origin, Part, RunRequest
 from toolcrib.core.values import dump
-from toolcrib.journal.database import make_state_folder
 from toolcrib.workspace import Workspace
 from toolcrib.workspace.logs import redact_record
 
@@ -58,15 +58,19 @@ def open_context(file: Path | None, profile: str | None, as_json: bool = False) 
     options += ["--profile", profile] if profile else []
     # One loop for the whole command, entered for each piece of work, so that Ctrl-C works at a question too.
     with asyncio.Runner() as loop:
-        now = Context(crib, Terminal(as_json), loop, "".join(f" {shlex.quote(word)}" for word in options))
+        context = Context(crib, Terminal(as_json), loop, "".join(f" {shlex.quote(word)}" for word in options))
         try:
             loop.run(crib.__aenter__())
-            yield now
+            yield context
         except KeyboardInterrupt:
-            again = f" To go on: toolcrib resume {now.progress.run_id}{now.options}" if now.progress.run_id else ""
+            again = (
+                f" To go on: toolcrib resume {context.progress.run_id}{context.options}"
+                if context.progress.run_id
+                else ""
+            )
             if again and crib.cluster:
-                again = f" The run goes on. To stop it: toolcrib cancel {now.progress.run_id}{now.options}"
-            now.terminal.note(f"\nInterrupted.{again}", "yellow")
+                again = f" The run goes on. To stop it: toolcrib cancel {context.progress.run_id}{context.options}"
+            context.terminal.note(f"\nInterrupted.{again}", "yellow")
             raise typer.Exit(130) from None
         finally:
             loop.run(crib.aclose())

@@ -40,43 +40,42 @@ def evaluate(
     """Check that agents make the expected calls and answers. Writes are only previewed."""
     from toolcrib import evals
     from toolcrib.cli.context import open_context
-    from toolcrib.engine.model_pool import ModelPool
 
     files, models = files or [], list(dict.fromkeys(models or []))
     if save is not None and (len(files) > 1 or models or junit):
         raise UsageError("--save adds one case to one file and runs nothing, so it takes no --model or --junit.")
-    with open_context(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as context:
         if save is not None:
-            _save(now, save, files[0] if files else None, name)
+            _save(context, save, files[0] if files else None, name)
             return
         # A misspelt model or an unwritable report should not come to light after an hour's work.
-        ModelPool(now.crib.manifest, {}).candidates(models)
-        trials = now.wait(evals.plan(now.crib, files, triggers=not no_triggers, only=name))
+        context.crib.require_models(models)
+        trials = context.wait(evals.plan(context.crib, files, triggers=not no_triggers, only=name))
         if junit:
             _write(junit, b"")
-        outcomes = _follow(now, trials, models)
+        outcomes = _follow(context, trials, models)
         report = evals.document(outcomes)
         if as_json:
-            now.terminal.document(report)
+            context.terminal.document(report)
         else:
-            _show(now.terminal, outcomes)
+            _show(context.terminal, outcomes)
         for note in report["notes"]:
-            now.terminal.note(note)
+            context.terminal.note(note)
         if junit:
             _write(junit, evals.junit(outcomes))
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _save(now: "Context", run_id: str, path: Path | None, name: str) -> None:
+def _save(context: "Context", run_id: str, path: Path | None, name: str) -> None:
     from toolcrib.evals import save_case
     from toolcrib.evals.cases import default_file
 
-    path = path or default_file(now.crib.manifest)
-    name = now.wait(save_case(now.crib, now.wait(now.crib.get_run(run_id)), path, name=name))
-    if now.terminal.as_json:
-        now.terminal.document({"name": name, "file": str(path)})
+    path = path or default_file(context.crib.manifest)
+    name = context.wait(save_case(context.crib, context.wait(context.crib.get_run(run_id)), path, name=name))
+    if context.terminal.as_json:
+        context.terminal.document({"name": name, "file": str(path)})
     else:
-        now.terminal.say(
+        context.terminal.say(
             f'Added "{name}" to {path}. It expects the same arguments exactly; loosen those that may vary.'
         )
 
@@ -91,11 +90,11 @@ def _write(path: Path, content: bytes) -> None:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _follow(now: "Context", trials: "list[Trial]", models: list[str]) -> "list[Outcome]":
+def _follow(context: "Context", trials: "list[Trial]", models: list[str]) -> "list[Outcome]":
     from toolcrib.cli.views import one_line
     from toolcrib.evals import evaluate
 
-    terminal, total, started = now.terminal, len(trials) * (len(models) or 1), 0
+    terminal, total, started = context.terminal, len(trials) * (len(models) or 1), 0
     told: set[str] = set()
 
     def start(trial: "Trial", model: str | None) -> None:
@@ -113,7 +112,7 @@ def _follow(now: "Context", trials: "list[Trial]", models: list[str]) -> "list[O
     def end(outcome: "Outcome") -> None:
         terminal.note(f"  {outcome.status} in {outcome.seconds:.1f} s", _STYLES[outcome.status])
 
-    return now.wait(evaluate(now.crib, trials, models, on_start=start, on_event=hear, on_outcome=end))
+    return context.wait(evaluate(context.crib, trials, models, on_start=start, on_event=hear, on_outcome=end))
 
 
 def _show(terminal: "Terminal", outcomes: "list[Outcome]") -> None:

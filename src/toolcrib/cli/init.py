@@ -42,14 +42,14 @@ def demo(
         path = write_starter(path)
     if not model and (missing := _runtime_missing(path)):
         raise Unavailable(f"{missing}\nOr name another model, as in: toolcrib demo --model ollama:qwen3")
-    with open_context(path, None, as_json) as now:
-        now.terminal.note(f"A shop with customers, products and orders is set up in {path}.")
-        now.terminal.note(f"\n> {question}", "bold")
-        run = now.follow(now.crib.run, "query_expert", question, model=model)
-        if as_json or not now.terminal.interactive or run.status == "failed":
-            now.end(run)
-        now.show(run)
-        now.chat("query_expert", run.session_id, model)
+    with open_context(path, None, as_json) as context:
+        context.terminal.note(f"A shop with customers, products and orders is set up in {path}.")
+        context.terminal.note(f"\n> {question}", "bold")
+        run = context.follow(context.crib.run, "query_expert", question, model=model)
+        if as_json or not context.terminal.interactive or run.status == "failed":
+            context.end(run)
+        context.show(run)
+        context.chat("query_expert", run.session_id, model)
 
 
 def _open_console(path: Path, port: int) -> None:
@@ -129,19 +129,19 @@ def check(file: File = None, profile: Profile = None, as_json: AsJson = False) -
     from toolcrib.cli.terminal import Terminal
 
     try:
-        with open_context(file, profile, as_json) as now:
-            report = now.wait(now.crib.check())
-            secrets = now.crib.manifest.secrets.names
+        with open_context(file, profile, as_json) as context:
+            report = context.wait(context.crib.check())
+            secrets = context.crib.manifest.secrets.names
             for warning in report.warnings:
-                now.terminal.note(f"warning: {warning}", "yellow")
+                context.terminal.note(f"warning: {warning}", "yellow")
             if as_json:
-                now.terminal.document({"ok": not report.errors, **asdict(report), "secrets": secrets})
+                context.terminal.document({"ok": not report.errors, **asdict(report), "secrets": secrets})
             elif not report.errors:
-                now.terminal.say(
+                context.terminal.say(
                     f"{manifest_path(file)} is valid. Ready: tools {report.tools}, agents {report.agents}."
                 )
                 if secrets:
-                    now.terminal.note(f"Taken as secret: {', '.join(secrets)}.")
+                    context.terminal.note(f"Taken as secret: {', '.join(secrets)}.")
     except ManifestError as error:
         if as_json:
             found = {"errors": str(error).splitlines(), "warnings": [], "tools": 0, "agents": 0, "secrets": []}

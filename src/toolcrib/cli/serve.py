@@ -216,8 +216,8 @@ def mcp(file: File = None, profile: Profile = None) -> None:
     from toolcrib.cli.context import open_context
     from toolcrib.server.protocols.mcp.stdio import serve_stdio
 
-    with open_context(file, profile) as now:
+    with open_context(file, profile) as context:
         # The terminal has kept the real standard output for itself, and what tools print goes to standard error.
-        descriptor = now.terminal.out.file.fileno()
+        descriptor = context.terminal.out.file.fileno()
         with open(descriptor, "w", encoding="utf-8", errors="replace", newline="\n", closefd=False) as wire:
-            now.wait(serve_stdio(now.crib, wire))
+            context.wait(serve_stdio(context.crib, wire))

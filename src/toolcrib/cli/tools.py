@@ -18,12 +18,12 @@ def tools(
     from toolcrib.cli import views
     from toolcrib.cli.context import open_context
 
-    with open_context(file, profile, as_json) as now:
-        found = now.wait(now.crib.tools(search))
+    with open_context(file, profile, as_json) as context:
+        found = context.wait(context.crib.tools(search))
         if as_json:
-            now.terminal.document([tool.to_dict() for tool in found])
+            context.terminal.document([tool.to_dict() for tool in found])
         elif not found:
-            now.terminal.note("No tool fits." if search else "There are no tools.")
+            context.terminal.note("No tool fits." if search else "There are no tools.")
         else:
             rows = [
                 [t.name, t.effect, ", ".join(t.parameters.get("properties", ())), views.one_line(t.description, 200)]
@@ -31,7 +31,7 @@ def tools(
                 else [t.name, "unavailable", "", t.reason]
                 for t in found
             ]
-            now.terminal.out.print(views.table(["tool", "effect", "arguments", "description"], rows, whole=2))
+            context.terminal.out.print(views.table(["tool", "effect", "arguments", "description"], rows, whole=2))
 
 
 def call(
@@ -51,25 +51,25 @@ def call(
     from toolcrib.cli.terminal import person
 
     arguments = read_arguments(args)
-    with open_context(file, profile, as_json) as now:
+    with open_context(file, profile, as_json) as context:
         by = person() if yes else None
         request = RunRequest(
             tool=tool, arguments=arguments, origin=Origin("cli"), dry_run=dry_run, approved_by=by, acknowledge=False
         )
-        (record,) = now.wait(now.crib.submit(request)).calls
+        (record,) = context.wait(context.crib.submit(request)).calls
         if record.pending:
-            record = now.consult(now.wait(now.crib.get_run(record.run_id))).calls[0]
+            record = context.consult(context.wait(context.crib.get_run(record.run_id))).calls[0]
         if as_json:
-            now.terminal.document(record.to_dict())
+            context.terminal.document(record.to_dict())
         elif record.pending:
-            now.show_pending([record.pending])
+            context.show_pending([record.pending])
         else:
             if record.data is not None:
-                now.terminal.out.print(views.value(record.data))
+                context.terminal.out.print(views.value(record.data))
             if not record.success:
-                now.terminal.note(f"{record.status}: {record.message}", "red")
+                context.terminal.note(f"{record.status}: {record.message}", "red")
             elif record.message or record.data is None:
-                now.terminal.say(record.message or "ok")
+                context.terminal.say(record.message or "ok")
         if not dry_run:
-            now.acknowledge(record.run_id)
+            context.acknowledge(record.run_id)
     raise typer.Exit(0 if record.success else 3 if record.pending else 1)

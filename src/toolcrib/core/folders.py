@@ -1,4 +1,4 @@
-"""The names of the folders in `files/`."""
+"""The state folder, and the names of the folders in `files/`."""
 
 import hashlib
 import re
@@ -25,6 +25,14 @@ def lent_to(files: Path, person: str, session_id: str) -> Path:
 def top_of(folder: Path) -> Path:
     """`files/`, given that or a person's folder."""
     return folder.parent.parent if folder.parent.name == PEOPLE and folder.name != "files" else folder
+
+
+def make_state_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        folder.chmod(0o700)
+        ignore.write_text("*\n")
 
 
 def _digest(name: str) -> str:

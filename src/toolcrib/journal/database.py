@@ -47,11 +47,3 @@ def database_at(place: Path | str) -> Database:
     from toolcrib.journal.postgres import Postgres
 
     return Postgres(place)
-
-
-def make_state_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (ignore := folder / ".gitignore").exists():
-        folder.chmod(0o700)
-        ignore.write_text("*\n")

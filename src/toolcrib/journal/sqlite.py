@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from toolcrib.core.errors import ToolcribError
+from toolcrib.core.folders import make_state_folder
 from toolcrib.core.threads import in_thread
-from toolcrib.journal.database import Refused, Statement, Taken, make_state_folder
+from toolcrib.journal.database import Refused, Statement, Taken
 from toolcrib.journal.schema import MIGRATIONS, SQLITE, Backfill, steps_after
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from toolcrib.core.errors import Conflict, ToolcribError
-from toolcrib.journal.database import make_state_folder
+from toolcrib.core.folders import make_state_folder
 
 _POLL_SECONDS = 0.05
 

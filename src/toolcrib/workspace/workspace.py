@@ -156,6 +156,10 @@ class Workspace:
         actions = await self._engine.registry.actions(entry)
         return [catalogue.describe(action, self.manifest.secrets) for action in actions]
 
+    def require_models(self, names: Sequence[str]) -> None:
+        """Raise for a name that is neither one of the manifest's nor `provider:model`."""
+        self._engine.models.candidates(names)
+
     async def check(self) -> catalogue.Report:
         """Build every tool, agent and model, and say what is wrong or missing. No tool is called."""
         report = await catalogue.check(self._engine)
