@@ -12,6 +12,7 @@ EventType = Literal[
     "run.resumed",
     "run.waiting",
     "run.finished",
+    "model.routed",
     "model.replied",
     "call.requested",
     "call.pending",

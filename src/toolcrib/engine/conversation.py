@@ -18,7 +18,7 @@ from toolcrib.engine.pipeline import Pipeline
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action
-from toolcrib.engine.routing import models_for
+from toolcrib.engine.routing import Classifier, models_for, needs_routing, route
 from toolcrib.engine.selection import SEARCH_TOOLS
 from toolcrib.engine.state import RunState, Step, fold
 from toolcrib.engine.system_prompt import system_prompt
@@ -100,11 +100,21 @@ class Conversation:
             await self.drive.masker.scan_ahead(messages)
             self.drive.masker.learn(messages)
 
+    @property
+    def needs_routing(self) -> bool:
+        return needs_routing(self.agent.config, self.run, self.earlier)
+
+    async def route(self, on_loading: Callable[[bool], None]) -> JsonObject:
+        await self.recall()
+        drive, redact = self.drive, self.drive.manifest.secrets.redact
+        classifier = Classifier(drive.models, drive.masker, self.block, redact, self._notify, on_loading)
+        return await route(classifier, self.agent.config, self.run)
+
     async def ask(self, failures: int, on_loading: Callable[[bool], None]) -> JsonObject:
         """The data of the next `model.replied` event. A model that fails is left for the rest of the run."""
         pool = self.drive.models
         system = self._system or await self._prepare()
-        names = models_for(self.agent.config, self.run, self.earlier)
+        names = models_for(self.agent.config, self.run, self.earlier, self.drive.manifest.secrets.redact)
         candidates = [one for one in dict.fromkeys(pool.candidates(names)) if one not in self._failed]
         problems: list[str] = []
         told = 0

@@ -57,10 +57,13 @@ class AgentLoop:
             await self.recorder.commit()
             clock = ModelClock(self.budget.seconds_left())
             async with clock.timeout:
-                reply = await self.talk.ask(self.budget.failures, clock.set_loading)
+                if routing := self.talk.needs_routing:
+                    reply = await self.talk.route(clock.set_loading)
+                else:
+                    reply = await self.talk.ask(self.budget.failures, clock.set_loading)
             if clock.loading:
                 reply["loading"] = round(clock.loading, 3)
-            self.recorder.note(self.run, "model.replied", reply)
+            self.recorder.note(self.run, "model.routed" if routing else "model.replied", reply)
         except TimeoutError:
             self._finish("limit", account(self.run, self.budget.out_of_time()))
         except (ModelError, UsageError) as error:

@@ -30,6 +30,9 @@ class ModelPool:
         for model in self._made.values():
             await model.aclose()
 
+    def has(self, name: str) -> bool:
+        return name in self._named
+
     def candidates(self, names: Sequence[str]) -> list[Candidate]:
         """The order of fallback that `names` stand for."""
         for name in names:

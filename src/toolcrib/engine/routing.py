@@ -1,23 +1,193 @@
-"""An agent's routes: which models get a request, by what it is about and how long it is."""
+"""Choosing by what a prompt is about: which of an agent's models gets it, or which agent.
 
-from collections.abc import Sequence
+A model makes the choice, in one small request, so it works in any language and needs no embeddings. Where no model
+gives an answer, the words that the prompt shares with the examples decide.
+"""
 
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from toolcrib.core.errors import ModelError, NotFound, Unavailable, UsageError, suggest
+from toolcrib.core.messages import Message
+from toolcrib.core.model import Request
+from toolcrib.core.usage import Usage
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.history import everything, result_chars, tokens
+from toolcrib.engine.model_pool import ModelPool
+from toolcrib.engine.prompts import prompt
+from toolcrib.engine.selection import shortened
 from toolcrib.engine.state import RunState
-from toolcrib.manifest import AgentConfig
+from toolcrib.manifest import AgentConfig, Manifest
+from toolcrib.manifest.sections import Route
+from toolcrib.privacy import Masker, safe_cut
 from toolcrib.search import closest
 
+_MOST_EXAMPLES = 5
+_DESCRIPTION_CHARS = 500
+_PROMPT_END_CHARS = 1000
+# The object that was asked for, or from a model that is held to no schema, just the number.
+_CHOICE = re.compile(r'"choice"\s*:\s*"?(\d{1,4})\b|\A\s*(\d{1,4})\.?\s*\Z')
 
-def models_for(config: AgentConfig, run: RunState, earlier: Sequence[RunState]) -> list[str]:
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    description: str
+    examples: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    topic: str | None
+    """Its name, or None where none fits."""
+    model: str = ""
+    """The model that replied, if any did."""
+    usage: Usage = field(default_factory=Usage)
+    problem: str = ""
+    """Why shared words had to decide, where a model failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Classifier:
+    pool: ModelPool
+    masker: Masker
+    block: frozenset[str]
+    redact: Callable[[str], str]
+    on_notice: Callable[[str], None] | None = None
+    on_loading: Callable[[bool], None] | None = None
+
+    async def choose(
+        self, text: str, topics: Sequence[Topic], models: Sequence[str], trusted_only: bool = False
+    ) -> Choice:
+        """`models` are in order of fallback."""
+        # What marks digits as a phone number may stand in the part of a long prompt that is left out.
+        await self.masker.scan_ahead(whole := [Message("user", text)])
+        self.masker.learn(whole)
+        request = replace(self._request(text, topics), on_notice=self.on_notice, on_loading=self.on_loading)
+        choice = Choice(by_words(text, topics))
+        for candidate in self.pool.candidates(models):
+            try:
+                if (model := self.pool.model(candidate)).trusted or not trusted_only:
+                    reply = await self.masker.complete(model, request, block=self.block)
+                    found = _CHOICE.search(reply.text)
+                    names = dict(enumerate([None, *(topic.name for topic in topics)]))
+                    topic = names.get(int(found[1] or found[2]), choice.topic) if found else choice.topic
+                    return Choice(topic, model.name, reply.usage)
+            except (ModelError, Unavailable) as error:
+                choice = replace(choice, problem=self.redact(str(error)))
+        return choice
+
+    def _request(self, text: str, topics: Sequence[Topic]) -> Request:
+        schema = {"type": "object", "properties": {"choice": {"enum": [*range(1, len(topics) + 1), 0]}}}
+        schema |= {"required": ["choice"]}
+        lines, shots = [], [("Anything else", 0)]
+        for number, topic in enumerate(topics, 1):
+            description = shortened(self.redact(topic.description), _DESCRIPTION_CHARS)
+            examples = [shortened(self.redact(example)) for example in topic.examples[:_MOST_EXAMPLES]]
+            alike = f"The same subject as: {' / '.join(examples)}" if examples else ""
+            lines.append(f"{number}: {description} {alike}".rstrip())
+            shots.insert(-1 if number == 1 else len(shots), (next(iter(examples), description), number))
+        messages = [Message("system", prompt("classify", topics="\n".join(lines), schema=dump(schema)))]
+        # Without a worked example of each choice, a small model says that nothing fits.
+        for example, number in shots:
+            messages += Message("user", f"Message: {example}"), Message("assistant", f'{{"choice": {number}}}')
+        return Request([*messages, Message("user", f"Message: {_both_ends(text)}")], answer_schema=schema)
+
+
+def is_classification(system_prompt: str) -> bool:
+    """By which a scripted model tells this request from a step of its script."""
+    return system_prompt.startswith(prompt("classify", topics="", schema="").partition("\n")[0])
+
+
+def by_words(text: str, topics: Sequence[Topic]) -> str | None:
+    position = closest(text, [topic.examples for topic in topics])
+    return None if position is None else topics[position].name
+
+
+def _both_ends(text: str) -> str:
+    """A request stands before or after what was pasted in with it."""
+    if len(text) <= 2 * _PROMPT_END_CHARS:
+        return text
+    return f"{text[: safe_cut(text, _PROMPT_END_CHARS)]} … {text[safe_cut(text, len(text) - _PROMPT_END_CHARS) :]}"
+
+
+async def pick_agent(manifest: Manifest, pool: ModelPool, text: str, among: Iterable[str] | None) -> str:
+    """The default model chooses, or where there is none, that of the first of the agents."""
+    names = list(manifest.agents if among is None else dict.fromkeys(among))
+    if unknown := [name for name in names if name not in manifest.agents]:
+        raise NotFound(f'There is no agent "{unknown[0]}"{suggest(unknown[0], manifest.agents)}')
+    agents = [
+        entry.config for name in names if (entry := manifest.agents[name]).config.enabled and not entry.unavailable
+    ]
+    if not agents:
+        raise UsageError("There is no agent to take the prompt.")
+    if len(agents) == 1:
+        return agents[0].name
+    block, redact = frozenset(kind for agent in agents for kind in agent.block), manifest.secrets.redact
+    classifier = Classifier(pool, Masker(os.urandom(32), manifest.privacy.regions), block, redact)
+    topics = [Topic(agent.name, f"{agent.name}. {agent.description}", agent.triggers) for agent in agents]
+    choice = await classifier.choose(redact(text), topics, ["default"] if pool.has("default") else agents[0].model)
+    if choice.topic is None:
+        why = (
+            f"No agent could be chosen: {choice.problem.rstrip('.')}" if choice.problem else "No agent fits the prompt"
+        )
+        raise UsageError(f"{why}. Name one of these: {', '.join(agent.name for agent in agents)}.")
+    return choice.topic
+
+
+def needs_routing(config: AgentConfig, run: RunState, earlier: Sequence[RunState]) -> bool:
+    return not (run.routed or run.request.model) and any(map(_topic_name, _long_enough(config, run, earlier)))
+
+
+async def route(classifier: Classifier, config: AgentConfig, run: RunState) -> JsonObject:
+    """The data of a `model.routed` event."""
+    began, text = time.monotonic(), run.prompt.text
+    routes = {name: one for one in config.routes if (name := _topic_name(one))}
+    topics = [Topic(name, one.description, one.examples) for name, one in routes.items()]
+    # A route may be there to keep such prompts from the agent's own model, which must not get one just to classify it.
+    private = (likely := by_words(text, topics)) is not None and _is_trusted(classifier.pool, routes[likely])
+    choice = await classifier.choose(text, topics, config.model, trusted_only=private)
+    if choice.problem and classifier.on_notice:
+        classifier.on_notice(f"The route was chosen by shared words alone. {choice.problem}")
+    seconds = round(time.monotonic() - began, 4)
+    return {
+        "route": choice.topic and classifier.redact(choice.topic),
+        "model": choice.model,
+        **choice.usage.counts(),
+        "seconds": seconds,
+    }
+
+
+def models_for(
+    config: AgentConfig, run: RunState, earlier: Sequence[RunState], redact: Callable[[str], str]
+) -> list[str]:
     """In order of fallback. The caller's choice wins; a route's models come before the agent's own."""
     if chosen := run.request.model:
         return [chosen]
-    if not config.routes:
-        return config.model
+    routes = _long_enough(config, run, earlier)
+    by_topic = [one for one in routes if run.route and redact(_topic_name(one)) == run.route]
+    fitting = by_topic or [one for one in routes if not _topic_name(one)]
+    taken = max(fitting, key=lambda one: one.min_tokens or 0, default=None)
+    return [*(taken.model if taken else ()), *config.model]
+
+
+def _long_enough(config: AgentConfig, run: RunState, earlier: Sequence[RunState]) -> list[Route]:
+    if not any(one.min_tokens for one in config.routes):
+        return config.routes
     size = sum(map(tokens, everything([*earlier, run], result_chars(1_000_000))))
-    routes = [route for route in config.routes if size >= (route.min_tokens or 0)]
-    by_intent = [route for route in routes if route.examples]
-    if (position := closest(run.prompt.text, [route.examples for route in by_intent])) is not None:
-        return [*by_intent[position].model, *config.model]
-    by_size = max((route for route in routes if not route.examples), key=lambda r: r.min_tokens or 0, default=None)
-    return [*(by_size.model if by_size else ()), *config.model]
+    return [one for one in config.routes if size >= (one.min_tokens or 0)]
+
+
+def _is_trusted(pool: ModelPool, route: Route) -> bool:
+    with suppress(Unavailable):
+        return pool.model(pool.candidates(route.model)[0]).trusted
+    return False
+
+
+def _topic_name(route: Route) -> str:
+    """Empty for a route by size alone. Unlike its position, it still holds when the routes are put in another order."""
+    return route.description.strip() or " / ".join(route.examples)

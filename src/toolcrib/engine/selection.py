@@ -35,12 +35,14 @@ _TRIGGER_CHARS = 150
 
 def with_triggers(description: str, triggers: Sequence[str]) -> str:
     """As a model reads it. Always the first few, whatever the prompt, so that a cached prefix holds."""
-    distinct = dict.fromkeys(" ".join(trigger.split()) for trigger in triggers if trigger.strip())
-    shown = [
-        dump(text if len(text) <= _TRIGGER_CHARS else f"{text[: safe_cut(text, _TRIGGER_CHARS)]}…")
-        for text in list(distinct)[:_TRIGGERS_SHOWN]
-    ]
+    shown = list(map(dump, filter(None, dict.fromkeys(map(shortened, triggers)))))[:_TRIGGERS_SHOWN]
     return f"{description}\n{prompt('triggers', examples=', '.join(shown))}".strip() if shown else description
+
+
+def shortened(text: str, most: int = _TRIGGER_CHARS) -> str:
+    """On one line, and never cut inside an identifier, which masking would then not recognise."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: safe_cut(text, most)]}…"
 
 
 class ToolSelector:

@@ -91,6 +91,9 @@ class RunState:
     output: Json = None
     view: JsonObject | None = None
     """How it was last put to a model: `system`, `trusted`, `result_chars`, and `tools` where they were selected."""
+    routed: bool = False
+    route: str | None = None
+    """What its prompt is about, of the subjects that its agent has routes for, once it is `routed`."""
     queued: bool = False
     """It had to wait for another run of its session."""
     sequence: int = 0
@@ -138,9 +141,13 @@ class RunState:
         for run in self.lineage():
             run.seconds += max(event.time - run.last_time - event.data.get("loading", 0), 0) if worked else 0
             run.last_time = event.time
+            if event.type.startswith("model."):
+                run.usage += Usage.of(event.data)
         data = event.data
         if event.type in ("model.replied", "call.requested"):
             self._add_turn(data)
+        elif event.type == "model.routed":
+            self.routed, self.route = True, data["route"]
         elif event.type.startswith("call."):
             self._apply_to_step(self.steps[data["step"]], event)
         elif event.type == "run.finished":
@@ -164,7 +171,6 @@ class RunState:
         self.view = data.get("view", self.view)
         for run in self.lineage() if "model" in data else ():
             run.replies += 1
-            run.usage += Usage.of(data)
 
     def _apply_to_step(self, step: Step, event: Event) -> None:
         kind, data = event.type, event.data

@@ -24,15 +24,17 @@ class Limits(Settings):
 class Route(Settings):
     model: TextList = Field(min_length=1)
     """The models for requests that take this route. The agent's own remain as fallbacks."""
+    description: str = ""
+    """What the requests that take it are about, in plain words."""
     examples: TextList = []
-    """Requests like these take it."""
+    """Requests on the same subject as these take it, in any language."""
     min_tokens: int | None = Field(None, ge=1)
     """It is taken only once the conversation is about this long."""
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
-        if not (self.examples or self.min_tokens):
-            raise ValueError('a route needs "examples", "min_tokens" or both')
+        if not (self.description.strip() or self.examples or self.min_tokens):
+            raise ValueError('a route needs a "description", "examples" or "min_tokens"')
         return self
 
 

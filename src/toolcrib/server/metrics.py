@@ -50,7 +50,7 @@ class Metrics:
                 self._started.labels(data["agent"] or "").inc()
             case "run.finished":
                 self._finished.labels(data["status"]).inc()
-            case "model.replied":
+            case "model.replied" | "model.routed" if data["model"]:
                 self._tokens.labels(data["model"], "input").inc(data["input_tokens"])
                 self._tokens.labels(data["model"], "output").inc(data["output_tokens"])
                 self._model_seconds.labels(data["model"]).observe(data.get("seconds", 0))

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from toolcrib.core.messages import Call
 from toolcrib.core.model import Reply, Request
+from toolcrib.engine.routing import is_classification
 
 Step = str | Call | list[Call] | tuple[Call, ...] | Reply | BaseException | Callable[[Any], Any]
 
@@ -72,20 +73,33 @@ class Script:
 
 
 class ScriptedModel:
-    """Gives one step a request. A surplus request fails, and so does leaving the `with` block with steps unused."""
+    """Gives one step a request. A surplus request fails, and so does leaving the `with` block with steps unused.
+
+    A request to pick a route or an agent takes no step. `choose` answers it with the number of one, from 1, or 0 for
+    none, or is a step that gives that. Without it, the words that the prompt shares with the examples decide.
+    """
 
     def __init__(
-        self, *steps: Step, name: str = "scripted:model", trusted: bool = False, context_tokens: int = 100_000
+        self,
+        *steps: Step,
+        name: str = "scripted:model",
+        trusted: bool = False,
+        context_tokens: int = 100_000,
+        choose: int | Step = "",
     ) -> None:
         self.name = name
         self.trusted = trusted
         self.context_tokens = context_tokens
         self.requests: list[Request] = []
         self._script = Script(steps)
+        self._chooser = Script((), choose if callable(choose) else lambda _: choose)
 
     async def complete(self, request: Request) -> Reply:
         # The caller may go on adding to its lists.
         request = replace(request, messages=list(request.messages), tools=list(request.tools))
+        if request.messages and is_classification(request.messages[0].text):
+            choice = await self._chooser.take(request)
+            return self._chooser.reply(str(choice) if isinstance(choice, int) else choice)
         self.requests.append(request)
         reply = self._script.reply(await self._script.take(request))
         await asyncio.sleep(0)
@@ -98,6 +112,7 @@ class ScriptedModel:
         pass
 
     def assert_done(self) -> None:
+        self._chooser.assert_done()
         self._script.assert_done()
 
     def __enter__(self) -> Self:

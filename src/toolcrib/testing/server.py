@@ -13,6 +13,7 @@ from aiohttp import web
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.model import Reply
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.engine.routing import is_classification
 from toolcrib.testing.script import Script, Step, pieces
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -30,7 +31,10 @@ class HttpReply:
 
 
 class ScriptedServer:
-    """Serves while its `with` block lasts. `respond` answers every request that no step is left for."""
+    """Serves while its `with` block lasts. `respond` answers every request that no step is left for.
+
+    A request to pick a route or an agent takes no step. With no `respond`, shared words decide it.
+    """
 
     def __init__(
         self,
@@ -43,6 +47,8 @@ class ScriptedServer:
         self.requests: list[JsonObject] = []
         self.headers: list[Mapping[str, str]] = []
         self._script = Script(steps, respond)
+        self._chooser = Script((), respond)
+        self._responds = respond is not None
         self._max_tools = max_tools
 
     def assert_done(self) -> None:
@@ -74,6 +80,9 @@ class ScriptedServer:
     async def _handle(self, request: web.Request) -> web.Response:
         raw = await request.read()
         body = json.loads(raw)
+        choosing = any(is_classification(str(first.get("content"))) for first in body["messages"][:1])
+        if choosing and not self._responds:
+            return _completion(Reply(), body, len(raw))
         self.bodies.append(raw)
         self.requests.append(body)
         self.headers.append(request.headers)
@@ -81,7 +90,7 @@ class ScriptedServer:
             self._script.failures.append(AssertionError(f"A provider would refuse this request: {fault}"))
             return _error(fault)
         try:
-            step = await self._script.take(body)
+            step = await (self._chooser if choosing else self._script).take(body)
         except Exception as error:
             self._script.failures.append(error)
             return _error(str(error))

@@ -44,18 +44,23 @@ async def begin(engine: Engine, recorder: Recorder, request: RunRequest) -> RunS
 
 async def _storable(engine: Engine, agent: str, request: RunRequest) -> RunRequest:
     """With no secret in its words, and no identifier that the agent blocks."""
-    if not (text := request.text).strip():
-        raise UsageError("The prompt is empty.")
-    if len(text) > MAX_PROMPT_CHARS:
-        raise UsageError(f"The prompt is longer than {MAX_PROMPT_CHARS:,} characters. Hand over large text as a file.")
+    prompt(request.text)
     manifest, block = engine.manifest, frozenset((await engine.ready(agent, request.model)).config.block)
 
     def clean(text: str) -> str:
         return blocked_in(manifest.secrets.redact(text), block, manifest.privacy.regions)[0]
 
-    prompt = [Part(clean(part.text), part.source) for part in request.prompt]
+    parts = [Part(clean(part.text), part.source) for part in request.prompt]
     model = request.model and manifest.secrets.redact(request.model)
-    return replace(request, prompt=prompt, history=map_text(request.history, clean), model=model)
+    return replace(request, prompt=parts, history=map_text(request.history, clean), model=model)
+
+
+def prompt(text: str) -> str:
+    if not text.strip():
+        raise UsageError("The prompt is empty.")
+    if len(text) > MAX_PROMPT_CHARS:
+        raise UsageError(f"The prompt is longer than {MAX_PROMPT_CHARS:,} characters. Hand over large text as a file.")
+    return text
 
 
 def name(text: str, what: str) -> str:

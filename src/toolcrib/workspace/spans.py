@@ -95,7 +95,7 @@ class Spans:
             self._begin(begin(event, None), data.get("parent_id", ""), data.get("step", ""), event, caller)
         elif (stretch := self._open.get(event.run_id)) is None:
             return
-        elif event.type == "model.replied":
+        elif event.type.startswith("model.") and data["model"]:
             self._chat(stretch, event)
         elif event.type == "call.started":
             self._call(stretch, data["step"], data["tool"], now)
@@ -140,12 +140,12 @@ class Spans:
         data = event.data
         provider, _, model = data["model"].partition(":")
         provider = _PROVIDERS.get(provider, provider)
-        stop: dict[str, str] = {"done": "tool_call" if data["calls"] else "stop", "refusal": "content_filter"}
+        stop: dict[str, str] = {"done": "tool_call" if data.get("calls") else "stop", "refusal": "content_filter"}
         attributes: _Attributes = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": provider,
             "gen_ai.request.model": model,
-            "gen_ai.response.finish_reasons": [stop.get(data["stop"], "length")],
+            "gen_ai.response.finish_reasons": [stop.get(data.get("stop", "done"), "length")],
             "gen_ai.usage.input_tokens": data["input_tokens"],
             "gen_ai.usage.output_tokens": data["output_tokens"],
         }

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,7 @@ from toolcrib.core.model import Model
 from toolcrib.core.request import Part, Principal, RunRequest
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
-from toolcrib.engine import decisions, renames
+from toolcrib.engine import decisions, renames, routing
 from toolcrib.engine.documents import run_document
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.history import transcript
@@ -229,6 +229,10 @@ class Workspace:
             stream_text=stream_text,
         )
         return await self.submit(request, on_event)
+
+    async def pick_agent(self, prompt: str, among: Iterable[str] | None = None) -> str:
+        """The agent whose description and triggers fit a prompt. Raises UsageError, naming them, where none does."""
+        return await routing.pick_agent(self.manifest, self._engine.models, intake.prompt(prompt), among)
 
     async def submit(self, request: RunRequest, on_event: Listener | None = None) -> Run:
         """Store a request as a run, and take that to its end or to a person. Every front end comes through here."""
