@@ -1,4 +1,4 @@
-"""Recall and false positives of masking on generated data: `python -m benchmarks.masking [SEED]`."""
+"""Recall and false positives of masking on generated data and example phones: `python -m benchmarks.masking [SEED]`."""
 
 import csv
 import io
@@ -108,6 +108,26 @@ FORMATS: dict[str, Callable[[Row], object]] = {
 }
 
 
+def example_phones() -> None:
+    """libphonenumber's example fixed and mobile number of every region."""
+    kinds, forms = phonenumbers.PhoneNumberType, phonenumbers.PhoneNumberFormat
+    examples = (
+        phonenumbers.example_number_for_type(region, kind)
+        for region in phonenumbers.SUPPORTED_REGIONS
+        for kind in (kinds.FIXED_LINE, kinds.MOBILE)
+    )
+    numbers = list(filter(None, examples))
+    print("\n| Example phone numbers | Found exactly |\n|---|---|")
+    for title, form, label in (
+        ("International form", forms.INTERNATIONAL, ""),
+        ("National form, after `phone:`", forms.NATIONAL, "phone: "),
+        ("National form, with no label", forms.NATIONAL, ""),
+    ):
+        texts = [label + phonenumbers.format_number(number, form) for number in numbers]
+        found = sum(list(find(text)) == [("phone", len(label), len(text))] for text in texts)
+        print(f"| {title} | {found} of {len(texts)} |")
+
+
 def main(seed: int) -> None:
     draw, counts = random.Random(seed), Counter[tuple[str, str]]()
 
@@ -142,3 +162,4 @@ def main(seed: int) -> None:
 
 if __name__ == "__main__":
     main(int(sys.argv[1]) if sys.argv[1:] else 1)
+    example_phones()
