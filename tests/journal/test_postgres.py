@@ -139,7 +139,9 @@ async def source(tmp_path):
 
 
 async def test_a_journal_moves_whole_and_its_runs_go_on_only_there(source, journal_url, journal):
-    rows = await move(source.database.path, journal_url, [("oauth", "n", "token")])
+    (left := source.database.path.with_name("oauth")).mkdir()
+    (left / ("a" * 32)).write_text("token")
+    rows = await move(source.database.path, journal_url)
     assert rows == dict.fromkeys(("runs", "pending", "files", "messages", "keys", "notes", "workspace", "audit"), 1) | {
         "events": 4
     }
@@ -149,7 +151,7 @@ async def test_a_journal_moves_whole_and_its_runs_go_on_only_there(source, journ
         return await asyncio.gather(*asked, one.files("s"), one.sender_of("m"), KeyTable(one.database).all())
 
     assert await answers(journal) == await answers(source)
-    assert await KeyValueStore(journal.database).get("oauth", "n") == "token"
+    assert await KeyValueStore(journal.database).get("oauth", "a" * 32) == "token"
     await journal.append([waiting("r", 5), started("next")])
     assert [run.id for run in await journal.runs()] == ["next", "r"]
     with pytest.raises(ToolcribError, match="moved to PostgreSQL"):

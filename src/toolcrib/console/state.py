@@ -4,8 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
-from toolcrib.console.sessions import Sessions
-from toolcrib.console.tokens import Tokens
+from toolcrib.console.sessions import Sessions, Tokens
 from toolcrib.core.documents import CallRecord
 from toolcrib.core.errors import Conflict
 from toolcrib.core.events import Event
@@ -35,6 +34,7 @@ class Console:
 
     def invite(self, caller: Caller) -> str:
         """The path of a link that signs in as `caller`."""
+        self.sessions.admit_guest(caller)
         return url("/sign-in", invitation=self.invitations.issue(caller.name, caller))
 
     def hear(self, event: Event) -> None:

@@ -1,10 +1,10 @@
 """What a tool is, and what a kind needs in order to make some."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from toolcrib.core.folders import folder_of
 from toolcrib.core.messages import ToolHints
@@ -94,6 +94,16 @@ class Tool:
         return f"{self.name}.{self.action}" if self.action else self.name
 
 
+class Notes(Protocol):
+    """Small values in the journal, which every process of the workspace shares."""
+
+    async def get(self, topic: str, name: str) -> str | None: ...
+
+    async def put(self, topic: str, name: str, value: str, *, durable: bool = False) -> None: ...
+
+    def lock(self, topic: str, name: str, seconds: float) -> AbstractAsyncContextManager[None]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Setup:
     """The workspace as a kind sees it."""
@@ -107,6 +117,8 @@ class Setup:
     """Unwound when the workspace closes, possibly from another task than the one that built the tools."""
     timezone: str | None = None
     """The workspace's IANA time zone; None for the machine's."""
+    notes: Notes | None = None
+    """For what a kind must not lose, such as a rotated token. None outside a workspace."""
 
     @property
     def root(self) -> Path:

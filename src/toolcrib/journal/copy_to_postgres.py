@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import aclosing, closing
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,8 @@ _FENCE = """CREATE TRIGGER moved BEFORE INSERT ON events WHEN (SELECT created FR
     BEGIN SELECT RAISE(ABORT, 'this run has been moved to PostgreSQL, and can go on only there'); END"""
 
 
-async def move(path: Path, url: str, notes: Sequence[tuple[str, str, str]] = ()) -> dict[str, int]:
-    """The rows of each table. `notes` are added as topic, name and value. The source's runs become read-only."""
+async def move(path: Path, url: str) -> dict[str, int]:
+    """The rows of each table. The source's runs become read-only."""
     if not path.is_file():
         raise UsageError(f"There is no journal at {path}, so there is nothing to move.")
     async with aclosing(SQLite(path)) as old:
@@ -37,12 +37,11 @@ async def move(path: Path, url: str, notes: Sequence[tuple[str, str, str]] = ())
                     await target.execute("SET CONSTRAINTS ALL IMMEDIATE")
                     await _require_empty(target)
                     counts = {table: await _copy(source, target, table) for table in TABLES}
-                    await target.cursor().executemany("INSERT INTO notes VALUES (%s, %s, %s)", notes)
                     # First, so that a crash between the two commits leaves a move to repeat and not two live journals.
                     source.execute("COMMIT")
     except sqlite3.Error as error:
         raise ToolcribError(f"The journal {path} cannot be used: {error}.") from None
-    return counts | {"notes": counts["notes"] + len(notes)}
+    return counts
 
 
 async def _require_empty(target: AsyncConnection[Any]) -> None:

@@ -1,6 +1,7 @@
 """What the journal needs of a database. Its SQL is the same for SQLite and PostgreSQL, with `?` or `?1` for values."""
 
 from collections.abc import Awaitable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,6 +32,9 @@ class Database(Protocol):
 
     def write(self, statements: Sequence[Statement], *, durable: bool = False) -> Awaitable[None]:
         """All or nothing, whether or not anyone still waits. A second go must change nothing or raise Taken."""
+
+    def lock(self, name: str, seconds: float) -> AbstractAsyncContextManager[None]:
+        """A lock across processes, which ends with the one that holds it. It is waited for at most `seconds`."""
 
     async def scrub(self) -> None:
         """Leave as little of deleted text behind as the database allows."""

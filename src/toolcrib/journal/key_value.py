@@ -1,8 +1,7 @@
 """Small values that outlive a process, and that the nodes of a cluster share."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 
 from toolcrib.journal.database import Database
 
@@ -22,9 +21,12 @@ class KeyValueStore:
         query = "SELECT name, value FROM notes WHERE topic = ? AND (expires IS NULL OR expires > ?) ORDER BY expires"
         return {} if self._database.blank else dict(await self._database.read(query, topic, time.time()))
 
-    async def put(self, topic: str, name: str, value: str, seconds: float | None = None) -> None:
+    async def put(
+        self, topic: str, name: str, value: str, seconds: float | None = None, *, durable: bool = False
+    ) -> None:
+        statement = f"{_INSERT} UPDATE SET value = excluded.value, expires = excluded.expires"
         row = (topic, name, value, seconds and time.time() + seconds)
-        await self._database.write([(f"{_INSERT} UPDATE SET value = excluded.value, expires = excluded.expires", row)])
+        await self._database.write([(statement, row)], durable=durable)
 
     async def first(self, topic: str, name: str, value: str) -> str:
         """Keep `value` unless there is one already, and return the one that is kept."""
@@ -41,13 +43,5 @@ class KeyValueStore:
     async def remove_expired(self) -> None:
         await self._database.write([("DELETE FROM notes WHERE expires < ?", (time.time(),))])
 
-    @asynccontextmanager
-    async def alone_with(self, topic: str, name: str, seconds: float) -> AsyncIterator[None]:
-        """A lock across the cluster, which ends with its connection."""
-        from toolcrib.journal.postgres import Postgres
-
-        assert isinstance(self._database, Postgres)
-        async with self._database.connection() as connection:
-            await connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds:g}s"])
-            await connection.execute("SELECT pg_advisory_lock(2, hashtext(%s))", [f"{topic} {name}"])
-            yield
+    def lock(self, topic: str, name: str, seconds: float) -> AbstractAsyncContextManager[None]:
+        return self._database.lock(f"{topic} {name}", seconds)

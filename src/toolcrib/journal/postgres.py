@@ -79,6 +79,13 @@ class Postgres:
         except psycopg.Error as error:
             raise self._explain(error) from None
 
+    @asynccontextmanager
+    async def lock(self, name: str, seconds: float) -> AsyncIterator[None]:
+        async with self.connection() as connection:
+            await connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds:g}s"])
+            await connection.execute("SELECT pg_advisory_lock(2, hashtext(%s))", [name])
+            yield
+
     async def _send(self, statements: Sequence[Statement]) -> list[Any]:
         task = asyncio.create_task(self._insist(statements, list(self._abandoned)))
         try:

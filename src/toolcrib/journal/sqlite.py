@@ -4,8 +4,8 @@ import asyncio
 import queue
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -57,6 +57,14 @@ class SQLite:
                 connection.execute(statement, values)
 
         return self._submit(work, "durable" if durable else "write")
+
+    @asynccontextmanager
+    async def lock(self, name: str, seconds: float) -> AsyncIterator[None]:
+        from filelock import AsyncFileLock
+
+        make_state_folder(self.path.parent)
+        async with AsyncFileLock(self.path.with_name("locks") / f"{name}.lock", timeout=seconds):
+            yield
 
     async def scrub(self) -> None:
         """Empty the write-ahead log, where deleted text would otherwise linger."""
@@ -150,10 +158,11 @@ class SQLite:
                 "Restore it from a backup, or delete the file to start afresh."
             )
         connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "fullfsync = ON"):
             connection.execute(f"PRAGMA {pragma}")
-        self._syncing = False
+        self._syncing = True
         _migrate(connection)
+        _take_in_tokens(connection, self.path.with_name("oauth"))
         return connection
 
     def _explain(self, error: Exception) -> Exception:
@@ -198,6 +207,17 @@ def _migrate(connection: sqlite3.Connection) -> None:
                     for statement, values in step.statements(row):
                         connection.execute(statement, values)
             connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _take_in_tokens(connection: sqlite3.Connection, folder: Path) -> None:
+    """Format 1 kept each rotated refresh token in a file, which is deleted only once the journal has synced it."""
+    for path in folder.glob("[0-9a-f]" * 32):
+        # Another process may be doing the same, and may have rotated the token again since.
+        with suppress(FileNotFoundError):
+            connection.execute(
+                "INSERT OR IGNORE INTO notes VALUES ('oauth', ?, ?, NULL)", (path.name, path.read_text())
+            )
+            path.unlink()
 
 
 def _deliver(jobs: list[_Job]) -> None:

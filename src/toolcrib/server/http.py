@@ -3,7 +3,9 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
-from typing import TypeVar
+from pathlib import PurePosixPath
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection, Request
@@ -23,6 +25,7 @@ ANSWERED = "toolcrib.answered"
 KEEP_ALIVE = b": keep-alive\n\n"
 _MAX_HEADER_VALUE = 255
 _PARSED_IN_A_THREAD = 200_000
+_CHUNK_BYTES = 256 * 1024
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -136,3 +139,20 @@ def frame(data: Json, event: str = "", position: int | None = None) -> bytes:
 def event_stream(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:
     unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingResponse(frames, headers={**unbuffered, **(headers or {})}, media_type="text/event-stream")
+
+
+def attachment(file: BinaryIO, name: str) -> Response:
+    """Never shown in place: a model may have written the file, and a browser would run its scripts."""
+
+    async def chunks() -> AsyncIterator[bytes]:
+        with file:
+            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                yield chunk
+
+    base = PurePosixPath(name).name
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", base)
+    headers = {
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(base, safe='')}",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")

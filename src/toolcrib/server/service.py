@@ -176,12 +176,11 @@ class Service:
         with self.using() as crib:
             return await crib.pending()
 
-    async def open_file(self, caller: Caller, name: str, run_id: str = "") -> BinaryIO:
-        """A file by the name that the caller's own tools know it by, or else those of the run `run_id`."""
+    async def open_file(self, caller: Caller, name: str, run_id: str = "", *, made_by_run: bool = False) -> BinaryIO:
         if run_id:
             await self.top_run(caller, run_id)
         with self.using() as crib:
-            return await crib.open_file(name, caller.principal({}), run_id)
+            return await crib.open_file(name, caller.principal({}), run_id, made_by_run=made_by_run)
 
     async def outcome(self, caller: Caller, run_id: str, *, past_waiting: bool = False) -> Run:
         """The run once it has ended or waits, whichever process drives it."""

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, aclosing
-from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,13 +45,6 @@ def cluster_runner(engine: Engine, settings: Cluster) -> "ClusterRunner":
     from toolcrib.runners.cluster.runner import ClusterRunner
 
     return ClusterRunner(engine, settings)
-
-
-def share_tokens(engine: Engine, node: "ClusterRunner") -> None:
-    from toolcrib.kinds.token_store import ClusterSetup
-
-    own = engine.registry.setup
-    engine.registry.setup = ClusterSetup(**{one.name: getattr(own, one.name) for one in fields(own)}, tokens=node.notes)
 
 
 async def out_of_reach(node: "ClusterRunner") -> list[str]:
@@ -107,15 +99,13 @@ def _node(crib: "Workspace") -> "ClusterRunner":
 
 
 async def move_journal(manifest: Manifest) -> tuple[Path, dict[str, int]]:
-    """Copy the workspace's SQLite journal and refresh tokens to its cluster. Returns the file, and rows by table."""
+    """Copy the workspace's SQLite journal to its cluster. Returns the file, and rows by table."""
     settings = settings_of(manifest, "Moving the journal")
     from toolcrib.journal.copy_to_postgres import move
-    from toolcrib.kinds.token_store import TOPIC, tokens_in
 
     source = manifest.path.parent / ".toolcrib" / "journal.db"
     # Listing runs does this first, and could no longer do it once they are read-only.
     async with aclosing(Journal(source)) as old:
         engine = Engine(manifest, ModelPool(manifest, {}), old)
         await InProcessRunner(engine, SessionLocks(source.with_name("locks"))).settle()
-    tokens = [(TOPIC, name, token) for name, token in tokens_in(source.parent).items()]
-    return source, await move(source, settings.journal, tokens)
+    return source, await move(source, settings.journal)

@@ -22,10 +22,8 @@ from toolcrib.core.documents import (
 )
 from toolcrib.core.errors import Conflict, NotFound, ToolcribError, ToolError, UsageError, suggest
 from toolcrib.core.events import Event, Listener, Numbered
-from toolcrib.core.folders import folder_of
 from toolcrib.core.model import Model
 from toolcrib.core.request import Part, Principal, RunRequest
-from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.engine import decisions, renames, routing
 from toolcrib.engine.documents import run_document
@@ -46,7 +44,7 @@ from toolcrib.runners.in_process import InProcessRunner
 from toolcrib.runners.session_locks import SessionLocks
 from toolcrib.workspace import catalogue, file_migration, intake, retention, tracing
 from toolcrib.workspace.callables import ToolFunction, as_function
-from toolcrib.workspace.cluster import cluster_runner, out_of_reach, require_extra, share_tokens
+from toolcrib.workspace.cluster import cluster_runner, out_of_reach, require_extra
 from toolcrib.workspace.logs import redact_logs
 
 if TYPE_CHECKING:
@@ -81,8 +79,7 @@ class Workspace:
         self.cluster: ClusterRunner | None = cluster_runner(self._engine, settings) if settings else None
         """This process as a node of many, for servers and workers. None on one machine."""
         # Runs that are thrown away still call real services, which may revoke a refresh token that is used twice.
-        if node := self.cluster or (models_of and models_of.cluster):
-            share_tokens(self._engine, node)
+        self._engine.registry.setup = replace(self._engine.registry.setup, notes=(models_of or self).notes)
         self._runner: Runner = self.cluster or InProcessRunner(self._engine, SessionLocks(state / "locks"))
         self.listeners = self._engine.listeners
         """Functions that get every event of every run that this workspace drives, or has a worker drive."""
@@ -422,27 +419,17 @@ class Workspace:
         """Whose run made it."""
         return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()))
 
-    async def open_file(self, name: str, asker: Principal, run_id: str = "") -> BinaryIO:
-        """A file by the name that the asker's own tools know it by, or else those of the run `run_id`."""
-        from toolcrib.kinds.files import find_file, open_file, people_with
+    async def open_file(self, name: str, asker: Principal, run_id: str = "", *, made_by_run: bool = False) -> BinaryIO:
+        """A file by the name that the asker's own tools know it by, or else those of the run `run_id`.
 
-        files, person, owner = self._engine.registry.setup.files_folder, asker.person, asker.owner
-        if run_id:
-            start = (await self.events(run_id))[0].data
-            person, owner = person or start.get("person", ""), start.get("owner")
+        With `made_by_run`, only a file that this run has made, wherever it is.
+        """
+        from toolcrib.workspace import downloads
+
+        find = downloads.as_the_run_made_it if made_by_run else downloads.as_tools_know_it
         with suppress(ToolError, OSError):
-            with suppress(ToolError):
-                return open_file(folder_of(files, person), name)
-            if person:
-                # A Python tool may have put it in `files/` itself.
-                if await self.owner_of_file(find_file(files, name)) == owner:
-                    return open_file(files, name)
-            elif not run_id and (found := await in_thread(lambda: people_with(files, name))):
-                if len(found) == 1:
-                    return open_file(found[0], name)
-                raise Conflict(
-                    f'{len(found)} people have a file "{name}". Add ?run= and the id of the run that made it.'
-                )
+            if file := await find(self, name, asker, run_id):
+                return file
         raise NotFound(f'There is no file "{name}" in the files folder.')
 
     async def transcript(self, run_id: str) -> list[JsonObject]:

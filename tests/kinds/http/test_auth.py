@@ -1,5 +1,7 @@
 import asyncio
 import base64
+import hashlib
+import json
 import ssl
 from itertools import count
 
@@ -97,8 +99,25 @@ async def test_a_rotated_refresh_token_outlives_the_workspace_even_after_a_time_
     both = [await tool(auth=oauth(web, refresh_token="refresh")) for _ in range(2)]
     await asyncio.gather(*(api() for api in both))
     assert [request.form["refresh_token"] for request in web.to("/token")] == ["refresh", "refresh+", "refresh++"]
-    (stored,) = (path for path in (tmp_path / ".toolcrib" / "oauth").iterdir() if not path.suffix)
-    assert stored.stat().st_mode & 0o077 == 0
+    assert (tmp_path / ".toolcrib").stat().st_mode & 0o077 == 0
+    assert not (tmp_path / ".toolcrib" / "oauth").exists()
+
+
+async def test_a_refresh_token_that_an_older_version_left_in_a_file_moves_into_the_journal(tool, web, tmp_path):
+    def rotate(request):
+        return Reply(200, {"access_token": "access", "refresh_token": request.form["refresh_token"] + "+"})
+
+    web.on("/token", rotate).on("/", "ok")
+    auth = oauth(web, refresh_token="configured")
+    grant = json.dumps([auth["token_url"], auth["client_id"], "configured"], separators=(",", ":"))
+    (folder := tmp_path / ".toolcrib" / "oauth").mkdir(parents=True)
+    left = folder / hashlib.sha256(grant.encode()).hexdigest()[:32]
+    # The second time, it is as if the process had died before it could delete the file.
+    for _ in range(2):
+        left.write_text("rotated")
+        assert (await (await tool(auth=auth))()).success
+        assert not left.exists()
+    assert [request.form["refresh_token"] for request in web.to("/token")] == ["rotated", "rotated+"]
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,18 @@
 """Past runs: the list with its chart, one run's timeline, what its model saw, and the files that it made."""
 
-import os
-from collections.abc import Iterator
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import BinaryIO, get_args
-from urllib.parse import quote
+from typing import get_args
 from zoneinfo import ZoneInfo
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from toolcrib.console import charts
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.documents import RunStatus
-from toolcrib.core.errors import NotFound, ToolError, Unavailable, UsageError
-from toolcrib.core.folders import folder_of
+from toolcrib.core.errors import NotFound, Unavailable, UsageError
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.files import open_inside
+from toolcrib.server.http import attachment
 
 routes = Routes("admin", "approver")
 _PAGE = 50
@@ -74,29 +69,9 @@ async def transcript(request: PageRequest) -> Response:
 
 @routes.on("GET", "/runs/{run}/file", "admin", "approver", "user")
 async def download(request: PageRequest) -> Response:
-    """Only a file that this run made. Outside a user's folder, only while no one else's run has made one so named."""
-    name, root, owner = request.text("name"), request.manifest.path.parent.resolve(), request.caller.owner
-    top = await request.service.top_run(request.caller, request.text("run"))
-    files, gone = (root / "files").resolve(), NotFound(_("This file is not there any more."))
-    with request.service.using() as crib:
-        events = await crib.events(top.id)
-        own = folder_of(files, events[0].data.get("person", ""))
-        made = {Path(os.path.normpath(root / file)) for event in events for file in event.data.get("files", ())}
-        # By its path, or as the run itself knew it.
-        meant = (Path(os.path.normpath(root / name)), own / name.removeprefix("files/"))
-        if (path := next((path for path in meant if path in made), None)) is None:
-            raise gone
-        if owner and (own == files or own not in path.parents) and await crib.owner_of_file(path) != owner:
-            raise gone
+    name = request.text("name")
     try:
-        stream = open_inside(next((top for top in (files, root) if top in path.parents), Path(path.anchor)), path)
-    except ToolError:
-        raise gone from None
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"}
-    return StreamingResponse(_chunks(stream), headers=headers, media_type="application/octet-stream")
-
-
-def _chunks(stream: BinaryIO) -> Iterator[bytes]:
-    with stream:
-        while chunk := stream.read(1 << 18):
-            yield chunk
+        file = await request.service.open_file(request.caller, name, request.text("run"), made_by_run=True)
+    except NotFound:
+        raise NotFound(_("This file is not there any more.")) from None
+    return attachment(file, name)

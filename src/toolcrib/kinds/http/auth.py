@@ -18,8 +18,8 @@ from toolcrib.kinds.http.messages import Body, Failure, Reply, Request, header, 
 from toolcrib.kinds.http.request_template import CONTROL, FORM, HEADER_NAME, header_text
 from toolcrib.kinds.http.template import ABSENT, Parser, Scope, Slot, Template, Text, literal, with_variables
 from toolcrib.kinds.http.urls import encode_pairs, parse_url, with_parameter
-from toolcrib.kinds.token_store import TOPIC, token_store
 
+_TOPIC = "oauth"
 _FETCH_SECONDS = 30
 _MARGIN_SECONDS = 30
 Send = Callable[[Request, float], Awaitable[Reply]]
@@ -68,16 +68,18 @@ class Tokens:
     async def _rotate(self) -> str:
         # Named after the configured token, so that putting a new one in .env starts afresh.
         grant = canonical([self._auth.token_url, self._auth.client_id, self._auth.refresh_token])
-        store, name = token_store(self._setup), hashlib.sha256(grant.encode()).hexdigest()[:32]
+        store, name = self._setup.notes, hashlib.sha256(grant.encode()).hexdigest()[:32]
+        if store is None:
+            raise Failure("An OAuth2 refresh token can be used only in a workspace, whose journal keeps the next one.")
         try:
             # Other entries and processes share the token, and some services revoke one that is used twice.
-            async with store.alone_with(TOPIC, name, _FETCH_SECONDS):
-                current = await store.get(TOPIC, name) or self._auth.refresh_token
+            async with store.lock(_TOPIC, name, _FETCH_SECONDS):
+                current = await store.get(_TOPIC, name) or self._auth.refresh_token
                 self._setup.secrets.add(current, "refresh_token")
                 answer = await self._ask({"grant_type": "refresh_token", "refresh_token": current})
                 if isinstance(rotated := answer.get("refresh_token"), str) and rotated not in ("", current):
                     self._setup.secrets.add(rotated, "refresh_token")
-                    await store.put(TOPIC, name, rotated)
+                    await store.put(_TOPIC, name, rotated, durable=True)
         except Failure:
             raise
         except (OSError, ToolcribError) as error:

@@ -1,16 +1,13 @@
 """Routes for agents, their runs, and the sessions and files that those leave."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
-from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from toolcrib.core.documents import Run, RunStatus, RunSummary
@@ -26,7 +23,6 @@ from toolcrib.workspace.retention import Deleted
 router = APIRouter(prefix="/v1", tags=["Runs"])
 
 EVENTS = "text/event-stream"
-_CHUNK_BYTES = 256 * 1024
 
 
 class Delivery(Strict):
@@ -138,24 +134,7 @@ async def delete_session(request: Request, session_id: str) -> Response:
 @router.get("/files/{name:path}", **documented(also="application/octet-stream"))
 async def download_file(request: Request, name: str, run: str = "") -> Response:
     """One of the caller's files. With `run`, a file of the person whom that run was for."""
-    return attachment(await service_of(request).open_file(caller_of(request), name, run), name)
-
-
-def attachment(file: BinaryIO, name: str) -> Response:
-    """Never shown in place: a model may have written the file, and a browser would run its scripts."""
-
-    async def chunks() -> AsyncIterator[bytes]:
-        with file:
-            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
-                yield chunk
-
-    base = PurePosixPath(name).name
-    plain = re.sub(r"[^A-Za-z0-9._-]", "_", base)
-    headers = {
-        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(base, safe='')}",
-        "X-Content-Type-Options": "nosniff",
-    }
-    return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")
+    return http.attachment(await service_of(request).open_file(caller_of(request), name, run), name)
 
 
 async def deliver(request: Request, job: Job[Run], how: Delivery, after: int = 0) -> Response:
