@@ -1,6 +1,6 @@
 import pytest
 
-from toolcrib.search import closest
+from toolcrib.search.similarity import closest
 
 GROUPS = [
     ["Review this contract clause", "Is this contract binding?"],

@@ -24,7 +24,7 @@ from toolcrib.engine.state import RunState
 from toolcrib.manifest import AgentConfig, Manifest
 from toolcrib.manifest.sections import Route
 from toolcrib.privacy import Masker, safe_cut
-from toolcrib.search import closest
+from toolcrib.search.similarity import closest
 
 _MOST_EXAMPLES = 5
 _DESCRIPTION_CHARS = 500

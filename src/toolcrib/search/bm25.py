@@ -1,11 +1,12 @@
 """Scoring documents by the words that they share with a query."""
 
+import heapq
 import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from toolcrib.search.words import stems
+from toolcrib.search.words import prefix, stems
 
 Match = tuple[float, Sequence[int], Sequence[float]]
 """What a term of the query is worth, the documents that hold it, and the share of that worth which each gets."""
@@ -24,7 +25,9 @@ class Bm25:
         average = sum(map(len, documents)) / (self._size or 1) or 1
         for position, document in enumerate(documents):
             damping = _K1 * (1 - _B + _B * len(document) / average)
-            for term, count in Counter(term for word in document for term in (*stems(word), _prefix(word))).items():
+            for term, count in Counter(
+                term for word in document for term in (*stems(word), _prefix_term(word))
+            ).items():
                 if term not in self._postings:
                     self._postings[term] = array("I"), array("f")
                 positions, shares = self._postings[term]
@@ -34,20 +37,22 @@ class Bm25:
     def matches(self, query: Iterable[str]) -> list[Match]:
         weights: dict[str, float] = {}
         for word in query:
-            weights[_prefix(word)] = _PREFIX_WEIGHT
+            weights[_prefix_term(word)] = _PREFIX_WEIGHT
             weights |= dict.fromkeys(stems(word), 1 / len(stems(word)))
         found = [(weight, *self._postings[term]) for term, weight in weights.items() if term in self._postings]
         return [(weight * math.log((self._size + 1) / (len(at) + 0.5)), at, shares) for weight, at, shares in found]
 
-    def scores(self, matches: Iterable[Match]) -> list[float]:
-        """One for each document: 0 where it shares nothing with the query."""
+    def best(self, matches: Iterable[Match], limit: int) -> list[int]:
+        """Positions of documents, best first, without those that share nothing with the query."""
         scores = [0.0] * self._size
         for worth, positions, shares in matches:
             for position, share in zip(positions, shares, strict=True):
                 scores[position] += worth * share
-        return scores
+        return [at for at in heapq.nlargest(limit, range(self._size), key=scores.__getitem__) if scores[at] > 0]
+
+    def ranking(self, query: Iterable[str]) -> list[int]:
+        return self.best(self.matches(query), self._size)
 
 
-def _prefix(word: str) -> str:
-    """Joins what stems miss: compounds, abbreviations, late typos, and kindred words of two languages."""
-    return f"{word[:4] if word.isalpha() else word}*"
+def _prefix_term(word: str) -> str:
+    return f"{prefix(word) if word.isalpha() else word}*"

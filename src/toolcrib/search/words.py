@@ -1,4 +1,4 @@
-"""Text as search terms, for English, Portuguese and Italian at once."""
+"""Text as search terms, for English, Portuguese and Italian at once. All stemming is done here."""
 
 import re
 import threading
@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 MAX_CHARACTERS = 2000
+PREFIX_LETTERS = 4
 
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -76,6 +77,11 @@ def stems(word: str) -> tuple[str, ...]:
     # A stemmer keeps state while it works.
     with _stemming:
         return tuple(dict.fromkeys(_stemmer(language).stemWord(form) for language, form in forms.items()))
+
+
+def prefix(word: str) -> str:
+    """Joins what stems miss: compounds, abbreviations, late typos, and kindred words of two languages."""
+    return word[:PREFIX_LETTERS] if word.isascii() else _unaccented(word[:PREFIX_LETTERS])
 
 
 def _abbreviation(word: str) -> bool:

@@ -140,3 +140,18 @@ async def test_a_model_that_sees_only_placeholders_gets_to_the_row(shop, site, c
     assert [one.data["rows"] for one in run.calls] == [[], [[row]]]
     seen = " ".join(message.text for message in model.requests[-1].messages)
     assert not re.search(r"529\W?982|111\W?444|415\W*555", seen)
+
+
+async def test_a_cte_is_not_taken_for_the_table_whose_name_it_has(shop):
+    sql = "WITH customers AS (SELECT 'Peru' AS country) SELECT * FROM customers WHERE country = 'brazil'"
+    assert "Brazil" not in (await query(shop, sql)).message
+
+
+async def test_a_column_of_the_query_around_a_subquery_is_traced_to_its_table(shop):
+    sql = "SELECT name FROM customers WHERE EXISTS (SELECT 1 FROM orders WHERE country = 'BRA ZIL')"
+    assert "customers.country = 'Brazil'" in (await query(shop, sql)).message
+
+
+async def test_an_unknown_column_is_looked_for_only_in_the_tables_of_its_own_query(shop):
+    text = await error(shop, "SELECT name FROM customers UNION SELECT name FROM orders")
+    assert "orders has: id, customer_id, total." in text and "Did you mean customers.name" not in text

@@ -1,19 +1,19 @@
 """A schema in few tokens: one line a table, and of a large schema only the tables that fit a question."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
 from toolcrib.kinds.sql.schema import Column, Schema, Table
+from toolcrib.search.bm25 import Bm25
+from toolcrib.search.words import words
 
 T = TypeVar("T")
 
 _MAX_COLUMNS = 40
 _MAX_COMMENT = 200
-_MAX_QUESTION = 4000
+_NAME_WEIGHT = 4
 _SHORT_TYPES = {
     r"(n?(var)?char|character|(tiny|medium|long)?text|clob)\b[^\[]*": "text",
     r"(tiny|small|medium|big)?int(eger)?\b[^\[]*": "int",
@@ -48,22 +48,16 @@ def fitting(lines: Iterable[str], room: int) -> list[str]:
 
 def search(schema: Schema, text: str) -> list[Table]:
     """The tables that share words with `text`, best first. Rare words and those of a table's name count most."""
-    wanted = _question_words(text)
-    shared = [wanted & _table_words(table) for table in schema.tables]
-    counts = Counter(word for words in shared for word in words)
-    scored = []
-    for table, words in zip(schema.tables, shared, strict=True):
-        name = _words(table.name)
-        boost = 1 + 4 * len(name & wanted) / max(len(name), 1)
-        score = sum(math.log(1 + len(shared) / counts[word]) * (boost if word in name else 0.5) for word in words)
-        if score := score or (0.1 if text.strip().lower() in table.name.lower() else 0):
-            scored.append((score, table))
-    return [table for _, table in sorted(scored, key=lambda pair: -pair[0])]
+    found = [schema.tables[at] for at in _table_index(schema).ranking(words(text))]
+    # Part of a name, or a name that is also a stop word.
+    named = [table for table in schema.tables if text.strip().lower() in table.name.lower()]
+    return list({table.sql: table for table in (*found, *named)}.values())
 
 
-def most_alike(question: str, items: Iterable[T], text: Callable[[T], str]) -> list[T]:
-    wanted = _question_words(question)
-    return sorted(items, key=lambda item: -len(wanted & _words(text(item))) / (len(wanted | _words(text(item))) or 1))
+def most_alike(question: str, items: Sequence[T], text: Callable[[T], str]) -> list[T]:
+    """All of them, best first."""
+    found = Bm25([words(text(item)) for item in items]).ranking(words(question)) if items else []
+    return [items[at] for at in dict.fromkeys([*found, *range(len(items))])]
 
 
 def table_line(table: Table, question: str | None = None) -> str:
@@ -77,9 +71,8 @@ def table_line(table: Table, question: str | None = None) -> str:
             ends.append(f"({', '.join(key.columns)}) -> {key.table}({', '.join(key.references)})")
     columns: Sequence[Column] = table.columns
     if question is not None and len(columns) > _MAX_COLUMNS:
-        wanted = _question_words(question)
         ends.append(f"and {len(columns) - _MAX_COLUMNS} more columns")
-        columns = sorted(columns, key=lambda column: (column.sql not in notes, -len(wanted & _column_words(column))))
+        columns = sorted(most_alike(question, columns, _column_text), key=lambda column: column.sql not in notes)
         columns = columns[:_MAX_COLUMNS]
     parts = [
         f"{column.sql} {_short_type(column.type)}".rstrip() + notes.get(column.sql, "") + _remark(column.comment)
@@ -116,26 +109,15 @@ def _short_type(declared: str) -> str:
     return declared if len(declared) <= 200 else f"{declared[:200].rpartition(',')[0]},…)"
 
 
-def _question_words(text: str) -> frozenset[str]:
-    return _words(text[:_MAX_QUESTION])
+@lru_cache(maxsize=16)
+def _table_index(schema: Schema) -> Bm25:
+    def terms(table: Table) -> list[str]:
+        # Once each, or a word that many columns repeat would outweigh the name.
+        rest = words(f"{table.sql} {table.comment}") + [word for c in table.columns for word in words(_column_text(c))]
+        return words(table.name) * _NAME_WEIGHT + list(dict.fromkeys(rest))
+
+    return Bm25(list(map(terms, schema.tables)))
 
 
-@lru_cache(maxsize=4096)
-def _table_words(table: Table) -> frozenset[str]:
-    return _words(f"{table.sql} {table.comment}").union(*map(_column_words, table.columns))
-
-
-def _column_words(column: Column) -> frozenset[str]:
-    return _words(f"{column.name} {column.comment}")
-
-
-@lru_cache(maxsize=4096)
-def _words(text: str) -> frozenset[str]:
-    """Split at underscores, digits and changes of case."""
-    words = re.findall(r"[^\W\d_]+|\d+", f"{re.sub(r'(?<=[a-z])(?=[A-Z])', ' ', text)} {text}".lower())
-    return frozenset(map(stem, words))
-
-
-def stem(word: str) -> str:
-    """The same for an English singular and its plural."""
-    return re.sub(r"(?<=..)(ies|y|ie|es|e|(?<!s)s)$", "", word)
+def _column_text(column: Column) -> str:
+    return f"{column.name} {column.comment}"

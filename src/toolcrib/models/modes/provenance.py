@@ -1,7 +1,6 @@
 """Where a call's arguments come from: the conversation, or nowhere."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,6 +10,7 @@ from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.models.modes.transcript import prompt
 from toolcrib.models.schemas import inline
+from toolcrib.search.words import PREFIX_LETTERS, prefix
 
 Source = Literal["given", "loose", "invented"]
 """`loose` is text that nobody said, but that may be another word for what they did say: USD for dollars."""
@@ -45,7 +45,6 @@ _QUANTITY = re.compile(
     r"|quinhent[oa]s|mil|mille|metade|mei[oa]|dúzia|\w+dici|venti|veinte|treinta|quince|cien|mitad"
     r"|(uma?|un[oa]?) (dia|día|giorno|semana|settimana|mês|mes|mese|ano|año|anno|hora|ora|minuto))\b"
 )
-_STEM = 4
 _ALIKE = 0.7
 
 
@@ -53,7 +52,7 @@ _ALIKE = 0.7
 class Evidence:
     """All that a model could rightly take a value from."""
 
-    stems: frozenset[str]
+    prefixes: frozenset[str]
     numbers: frozenset[str]
     request: str
     """With what the user has added since, on being asked for an argument."""
@@ -72,10 +71,10 @@ class Evidence:
         request, used = " ".join(parts).casefold(), set(_figures(written))
         # Small words of the system prompt would vouch for anything.
         words = _WORD.findall(" ".join(message.text for message in messages if message.role != "system").casefold())
-        words += [word for word in _WORD.findall(text) if len(word) > _STEM]
+        words += [word for word in _WORD.findall(text) if len(word) > PREFIX_LETTERS]
         unused = any(used.isdisjoint(_figures(number)) for number in _NUMBER.findall(request))
         return cls(
-            frozenset(map(_stem, set(words))),
+            frozenset(map(prefix, set(words))),
             frozenset(_figures(text)),
             request,
             len(parts) - 1,
@@ -171,10 +170,12 @@ def _scalar_source(name: str, value: str | float, evidence: Evidence) -> Source:
         return "given" if text in evidence.request else "loose"
     # An id is copied, never worked out: ORD-1024 is not ORD-1042, nor is 10420.
     code = _CODE.fullmatch(text)
-    if (_ID_NAME.search(name) or (code and _stem(code[1]) in evidence.stems)) and not _exact(text) <= evidence.exact:
+    if (_ID_NAME.search(name) or (code and prefix(code[1]) in evidence.prefixes)) and not _exact(
+        text
+    ) <= evidence.exact:
         return "invented"
     words, numbers = _WORD.findall(text), _NUMBER.findall(text)
-    if any(_stem(word) in evidence.stems for word in words if len(word) > 1 or len(words) == 1):
+    if any(prefix(word) in evidence.prefixes for word in words if len(word) > 1 or len(words) == 1):
         return "given"
     # Some scripts put no spaces between words.
     if not text.isascii() and text in evidence.request:
@@ -182,10 +183,6 @@ def _scalar_source(name: str, value: str | float, evidence: Evidence) -> Source:
     if all(not evidence.numbers.isdisjoint(_figures(number)) for number in numbers):
         return "given" if numbers else "loose"
     return "loose" if evidence.derivable or text in ("0", "1") else "invented"
-
-
-def _stem(word: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", word[:_STEM]) if not unicodedata.combining(c))
 
 
 def _exact(text: str) -> frozenset[str]:

@@ -11,6 +11,7 @@ from toolcrib.core.errors import Unavailable
 from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.protocols.transport import Rejected, Transport
@@ -23,15 +24,21 @@ _CONDITIONS = re.compile(r'"(allOf|if|dependent(Required|Schemas)|dependencies|m
 
 
 class RemoteWire(ABC):
-    def __init__(self, name: str, provider: Provider, transport: Transport) -> None:
+    route: str
+    """Below the provider's address."""
+
+    def __init__(self, name: str, config: ModelConfig, provider: Provider, key: str, secrets: Secrets) -> None:
         self._name = name
         self._provider = provider
-        self._transport = transport
+        self._transport = Transport(
+            name, _endpoint(name, config, provider, self.route), self._headers(key), config, secrets
+        )
         # Text, since a tuple would be hashed again at each of the many look-ups.
         self._message_key = f"{provider.wire} {name}"
         self._entries_key = f"entries {self._message_key}"
         self._tool_key = f"{provider.wire} {provider.plain_schemas}"
         self._refused_schemas: list[JsonObject] = []
+        self._configure({"model": config.model, "temperature": config.temperature, **config.options})
 
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
         if schema or not (answer := self._answer_schema(request)):
@@ -48,6 +55,10 @@ class RemoteWire(ABC):
         await self._transport.aclose()
 
     @abstractmethod
+    def _configure(self, fields: JsonObject) -> None:
+        """Serialise, once, what every request has. `fields` are those of the model's settings."""
+
+    @abstractmethod
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply: ...
 
     @abstractmethod
@@ -60,6 +71,9 @@ class RemoteWire(ABC):
     @abstractmethod
     def _holds_answer(self, request: Request, schema: JsonObject) -> bool:
         """Whether the reply's text can be held to `schema` with the model still free to call a tool."""
+
+    def _headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def _messages(self, messages: Sequence[Message]) -> list[bytes]:
         key = self._message_key
@@ -137,7 +151,7 @@ def openai_usage(usage: JsonObject, read: str, written: str) -> Usage:
     return Usage(*(int(count or 0) for count in counts))
 
 
-def endpoint(name: str, config: ModelConfig, provider: Provider, route: str) -> URL:
+def _endpoint(name: str, config: ModelConfig, provider: Provider, route: str) -> URL:
     try:
         base = URL((config.base_url or provider.base_url or "").strip())
     except ValueError:

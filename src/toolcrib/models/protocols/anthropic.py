@@ -10,15 +10,12 @@ from itertools import groupby
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request, Stop
-from toolcrib.core.model_settings import ModelConfig
-from toolcrib.core.secrets import Secrets
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.models.calls import legal_id, legal_name, read_call
-from toolcrib.models.protocols import RemoteWire, encode, endpoint, opening
+from toolcrib.models.protocols import RemoteWire, encode, opening
 from toolcrib.models.protocols.reply_parts import BREAK, Part, parts_of, reply_from
-from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Transport
-from toolcrib.models.providers import Provider
+from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader
 from toolcrib.models.schemas import closed, one_object, rewrite
 
 MAX_PAUSES = 5
@@ -40,12 +37,13 @@ class Turn:
 
 
 class Messages(RemoteWire):
-    def __init__(self, name: str, config: ModelConfig, provider: Provider, key: str, secrets: Secrets) -> None:
-        headers = {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
-        url = endpoint(name, config, provider, "/messages")
-        super().__init__(name, provider, Transport(name, url, headers, config, secrets))
-        fields: JsonObject = {"model": config.model, "max_tokens": provider.max_tokens}
-        fields |= {"temperature": config.temperature, **config.options}
+    route = "/messages"
+
+    def _headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+
+    def _configure(self, fields: JsonObject) -> None:
+        fields = {"max_tokens": self._provider.max_tokens} | fields
         self._output = fields.pop("output_config", None) or {}
         # Sent as a field of its own, it would be a fifth marker, and four is the limit.
         marker = fields.pop("cache_control", {"type": "ephemeral"})
@@ -81,10 +79,7 @@ class Messages(RemoteWire):
             parts += b',"output_config":', encode(self._output)
         body = b"".join([*parts, b',"stream":true}' if request.on_text else b"}"])
         return await self._transport.post(
-            body,
-            lambda: MessagesReader(request.on_text, len(body) // BYTES_A_TOKEN, turn),
-            stream=request.on_text is not None,
-            on_notice=request.on_notice,
+            body, request, lambda: MessagesReader(request.on_text, len(body) // BYTES_A_TOKEN, turn)
         )
 
     def _turns(self, messages: Sequence[Message], paused: Sequence[Part]) -> bytes:

@@ -6,26 +6,21 @@ from dataclasses import dataclass, field
 from toolcrib.core.errors import ContextOverflow
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request, Stop
-from toolcrib.core.model_settings import ModelConfig
-from toolcrib.core.secrets import Secrets
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import cut_off, legal_name, read_call
-from toolcrib.models.protocols import RemoteWire, encode, endpoint, openai_usage, opening
-from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Transport
-from toolcrib.models.providers import Provider
+from toolcrib.models.protocols import RemoteWire, encode, openai_usage, opening
+from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader
 from toolcrib.models.schemas import plain
 
 _UNFINISHED = ("error", "abort", "insufficient_system_resource")
 
 
 class ChatCompletions(RemoteWire):
-    def __init__(self, name: str, config: ModelConfig, provider: Provider, key: str, secrets: Secrets) -> None:
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        url = endpoint(name, config, provider, "/chat/completions")
-        super().__init__(name, provider, Transport(name, url, headers, config, secrets))
-        fields: JsonObject = {"model": config.model, provider.max_tokens_field: provider.max_tokens}
-        fields |= {"temperature": config.temperature, **config.options}
+    route = "/chat/completions"
+
+    def _configure(self, fields: JsonObject) -> None:
+        fields = {self._provider.max_tokens_field: self._provider.max_tokens} | fields
         self._cap = next((fields[key] for key in ("max_tokens", "max_completion_tokens") if fields.get(key)), None)
         self._head = opening(fields)
         self._streaming = b',"stream":true'
@@ -47,10 +42,7 @@ class ChatCompletions(RemoteWire):
             parts += b',"response_format":', encode(response_format)
         parts += self._streaming if request.on_text else b"", b"}"
         return await self._transport.post(
-            b"".join(parts),
-            lambda: ChatReader(request.on_text, estimate, self._cap),
-            stream=request.on_text is not None,
-            on_notice=request.on_notice,
+            b"".join(parts), request, lambda: ChatReader(request.on_text, estimate, self._cap)
         )
 
     def _holds_answer(self, request: Request, schema: JsonObject) -> bool:

@@ -5,25 +5,20 @@ from hashlib import sha256
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request, Stop
-from toolcrib.core.model_settings import ModelConfig
-from toolcrib.core.secrets import Secrets
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject, dump
 from toolcrib.models.calls import legal_id, legal_name, read_call
-from toolcrib.models.protocols import RemoteWire, encode, endpoint, openai_usage, opening
+from toolcrib.models.protocols import RemoteWire, encode, openai_usage, opening
 from toolcrib.models.protocols.reply_parts import BREAK, Part, parts_of, reply_from
-from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Rejected, Transport
-from toolcrib.models.providers import Provider
+from toolcrib.models.protocols.transport import BYTES_A_TOKEN, Reader, Rejected
 from toolcrib.models.schemas import closed, one_object, rewrite
 
 
 class Responses(RemoteWire):
-    def __init__(self, name: str, config: ModelConfig, provider: Provider, key: str, secrets: Secrets) -> None:
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        url = endpoint(name, config, provider, "/responses")
-        super().__init__(name, provider, Transport(name, url, headers, config, secrets))
-        fields: JsonObject = {"model": config.model, "store": False, "max_output_tokens": provider.max_tokens}
-        fields |= {"temperature": config.temperature, **config.options}
+    route = "/responses"
+
+    def _configure(self, fields: JsonObject) -> None:
+        fields = {"store": False, "max_output_tokens": self._provider.max_tokens} | fields
         self._text = fields.pop("text", None) or {}
         self._cap = fields["max_output_tokens"]
         self._head = opening(fields)
@@ -32,14 +27,8 @@ class Responses(RemoteWire):
 
     async def _exchange(self, request: Request, schema: JsonObject | None) -> Reply:
         include = self._include
-        parts = [
-            self._head,
-            include,
-            b"" if self._keyed else _cache_key(request.messages[0]),
-            b',"input":[',
-            self._entries(request.messages),
-            b"]",
-        ]
+        cache_key = b"" if self._keyed else _cache_key(request.messages[0])
+        parts = [self._head, include, cache_key, b',"input":[', self._entries(request.messages), b"]"]
         if request.tools:
             parts += b',"tools":[', self._tools(request.tools), b"]"
         if text := self._text | ({"format": _format(schema)} if schema else {}):
@@ -47,10 +36,7 @@ class Responses(RemoteWire):
         body = b"".join([*parts, b',"stream":true}' if request.on_text else b"}"])
         try:
             return await self._transport.post(
-                body,
-                lambda: ResponsesReader(request.on_text, len(body) // BYTES_A_TOKEN, self._cap),
-                stream=request.on_text is not None,
-                on_notice=request.on_notice,
+                body, request, lambda: ResponsesReader(request.on_text, len(body) // BYTES_A_TOKEN, self._cap)
             )
         except Rejected as error:
             # Models that do not reason refuse to be asked for their reasoning.

@@ -13,7 +13,7 @@ import aiohttp
 from yarl import URL
 
 from toolcrib.core.errors import ContextOverflow, ModelError
-from toolcrib.core.model import Reply
+from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
 from toolcrib.core.proxies import proxy_for
 from toolcrib.core.retry import retry_delay
@@ -117,13 +117,11 @@ class Transport:
         }
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(
-        self, body: bytes, new_reader: Callable[[], Reader], *, stream: bool, on_notice: Callable[[str], None] | None
-    ) -> Reply:
+    async def post(self, body: bytes, request: Request, new_reader: Callable[[], Reader]) -> Reply:
         for attempt in count():
             reader = new_reader()
             try:
-                return await self._attempt(body, reader, stream)
+                return await self._attempt(body, reader, stream=request.on_text is not None)
             except _Failure as failure:
                 text = self._secrets.redact(f"{self._name} {failure}")[:700]
                 if isinstance(failure, _Invalid) and not reader.shown:
@@ -133,8 +131,8 @@ class Transport:
                 delay = retry_delay(failure.headers, attempt)
             if delay > MAX_WAIT:
                 raise ModelError(f"{text} It asks for a wait of {delay:.0f} seconds.")
-            if on_notice:
-                on_notice(f"{text} Trying again in {delay:.1f} s.")
+            if request.on_notice:
+                request.on_notice(f"{text} Trying again in {delay:.1f} s.")
             await asyncio.sleep(delay)
         raise AssertionError("unreachable")
 

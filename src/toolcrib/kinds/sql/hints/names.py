@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from sqlglot import exp
 
+from toolcrib.kinds.sql.columns import Resolver
 from toolcrib.kinds.sql.guard import Statement
 from toolcrib.kinds.sql.outline import fitting
 from toolcrib.kinds.sql.schema import Schema, Table, unquoted
@@ -31,15 +32,11 @@ def hint(message: str, statement: Statement, schema: Schema) -> str:
         return table_hint(name, schema)
     if _QUALIFIER.search(message):
         return ""
-    used = {
-        node.alias or table.sql: table
-        for node in statement.tree.find_all(exp.Table)
-        for table in schema.named(_full_name(node))
-    }
+    resolver = Resolver(statement.tree, schema)
     if name := _name_in(message, _AMBIGUOUS):
-        choices = _spellings(used, name)
+        choices = _spellings(resolver.tables(), name)
         return f"Say which one: {' or '.join(choices)}." if choices else ""
-    return _column_hint(_name_in(message, _COLUMN), statement, used, schema)
+    return _column_hint(_name_in(message, _COLUMN), statement, resolver, schema)
 
 
 def table_hint(name: str, schema: Schema) -> str:
@@ -49,17 +46,18 @@ def table_hint(name: str, schema: Schema) -> str:
     return f"The tables are: {_listed([table.sql for table in schema.tables])}."
 
 
-def _column_hint(name: str, statement: Statement, used: dict[str, Table], schema: Schema) -> str:
-    """`used` holds the statement's tables under the names that it calls them by."""
-    prefixes = (node.table for node in statement.tree.find_all(exp.Column) if node.name.lower() == name.lower())
+def _column_hint(name: str, statement: Statement, resolver: Resolver, schema: Schema) -> str:
+    used, named = resolver.tables(), (c for c in statement.tree.find_all(exp.Column) if c.name.lower() == name.lower())
+    unknown = [column for column in named if not resolver.column(column)]
     # The tables in which the column was looked for.
-    own = {key: used[key] for key in prefixes if key in used and not used[key].column(name)} or used
+    own = {key: table for column in unknown for key, table in next(resolver.searched(column), {}).items() if table}
+    own = own or used
     known = sorted({column.name.lower() for table in own.values() for column in table.columns})
     alike = [word for word in known if _one_ends_the_other(word, name.lower())][:3]
     owners = {key: table for key, table in used.items() if table.column(name)}
     owners = owners or {table.sql: table for table in schema.tables if table.column(name)}
     lists = [f"{table.sql} has: {_listed([c.sql for c in table.columns])}." for table in dict.fromkeys(own.values())]
-    if path := _missing_link(name, statement, used, schema):
+    if path := _missing_link(name, unknown, used, schema):
         return " ".join([f"Those tables are not linked directly. Use {path}.", *lists[:4]])
     if owners and not alike and not _spellings(own, name):
         return " ".join([*lists[:4], _elsewhere(name, owners, own, used, schema)])
@@ -94,11 +92,10 @@ def _one_ends_the_other(first: str, second: str) -> bool:
     return len(shorter) > 4 and longer.endswith(shorter)
 
 
-def _missing_link(name: str, statement: Statement, used: dict[str, Table], schema: Schema) -> str:
+def _missing_link(name: str, unknown: list[exp.Column], used: dict[str, Table], schema: Schema) -> str:
     """For a join on a column that one side lacks, where the other side's would only join every row to every row."""
-    for column in statement.tree.find_all(exp.Column):
-        start = used.get(column.table) if column.name.lower() == name.lower() else None
-        if start and not start.column(name) and isinstance(column.find_ancestor(exp.Join, exp.Select), exp.Join):
+    for column in unknown:
+        if (start := used.get(column.table)) and isinstance(column.find_ancestor(exp.Join, exp.Select), exp.Join):
             for goal in (table for table in used.values() if table.column(name)):
                 for path in shortest_paths(schema, [start], goal):
                     return join_text(path, column.table)
@@ -112,10 +109,6 @@ def _spellings(tables: dict[str, Table], name: str) -> list[str]:
 def _name_in(message: str, pattern: re.Pattern[str]) -> str:
     match = pattern.search(message)
     return unquoted(match[match.lastindex or 0]).rpartition(".")[2] if match else ""
-
-
-def _full_name(table: exp.Table) -> str:
-    return f"{table.db}.{table.name}" if table.db else table.name
 
 
 def _listed(names: list[str]) -> str:

@@ -12,8 +12,9 @@ from toolcrib.core.errors import ToolError
 from toolcrib.core.messages import ToolHints
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.drivers import Session
-from toolcrib.kinds.sql.outline import fitting, is_number, is_text, stem, table_line
+from toolcrib.kinds.sql.outline import fitting, is_number, is_text, table_line
 from toolcrib.kinds.sql.schema import Column, Schema, Table
+from toolcrib.search.words import stems
 
 _SAMPLE_MAX_AGE = 600.0
 _MOST_PLACES = 3
@@ -190,12 +191,12 @@ def named_values(question: str, schema: Schema, sample: Sample) -> list[list[Pla
     """For each stored value that the question names, where it is stored."""
     text, found = question[:_QUESTION_CHARS], []
     names = (name for table in schema.tables for name in (table.name, *(column.name for column in table.columns)))
-    stems = {stem(word) for name in names for word in in_words(name).split()}
+    known = {stem for name in names for word in in_words(name).split() for stem in stems(word)}
     for typed, places in _matches(text, sample):
         marked = re.search(rf"['\"]{re.escape(typed)}|\w\W+{re.escape(typed)}", text) and not typed.islower()
         # A song may be called "Longest", and a column's name may be some row's value.
         ordinary = typed.islower() and not any(place.stored.islower() for place in places)
-        if marked or not (ordinary or stems.issuperset(map(stem, plain(typed).split()))):
+        if marked or not (ordinary or all(known.intersection(stems(word)) for word in plain(typed).split())):
             found.append(places)
     return found
 

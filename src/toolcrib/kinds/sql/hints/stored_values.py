@@ -8,6 +8,7 @@ from itertools import islice
 import sqlglot
 from sqlglot import exp
 
+from toolcrib.kinds.sql.columns import Resolver
 from toolcrib.kinds.sql.drivers import Session
 from toolcrib.kinds.sql.outline import is_number, is_text
 from toolcrib.kinds.sql.schema import Column, Schema, Table
@@ -18,7 +19,6 @@ _FEW = 8
 _SHOWN_CHARS = 80
 # Bare digits are known for a phone number or tax id only under their column's name, which a sentence loses.
 _LONG_NUMBER = re.compile(r"(?:\d\W{0,3}){7}")
-_STATEMENTS = (exp.Select, exp.Update, exp.Delete)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,27 +100,15 @@ def _literal(text: str, dialect: str) -> str:
 
 def _compared(tree: exp.Expr, schema: Schema) -> Iterator[tuple[str, str, Table, Column]]:
     """Each value that a column is required to match, with the operator."""
+    resolver = Resolver(tree, schema)
     for test in tree.find_all(exp.EQ, exp.In, exp.Like, exp.ILike):
         clause = test.find_ancestor(exp.Not, exp.Where, exp.Join, exp.Having)
         if clause is None or isinstance(clause, exp.Not) or test.args.get("negate"):
             continue
-        sides = [(side, _home(side, schema)) for side in test.iter_expressions()]
-        for table, column in [home for _, home in sides if home][:1]:
-            for side, home in sides:
+        sides = [(side, resolver.column(side)) for side in test.iter_expressions()]
+        for table, column in [stored for _, stored in sides if stored][:1]:
+            for side, stored in sides:
                 # SQLite reads an unknown name in double quotes as text.
-                quoted = isinstance(side, exp.Column) and not (home or side.table) and side.this.args.get("quoted")
+                quoted = isinstance(side, exp.Column) and not (stored or side.table) and side.this.args.get("quoted")
                 if side.is_string or quoted or side.is_int:
                     yield side.name, test.key.upper() if "like" in test.key else "=", table, column
-
-
-def _home(node: exp.Expr, schema: Schema) -> tuple[Table, Column] | None:
-    if not (isinstance(node, exp.Column) and (statement := node.find_ancestor(*_STATEMENTS))):
-        return None
-    homes = [
-        (table, column)
-        for source in statement.find_all(exp.Table)
-        if source.find_ancestor(*_STATEMENTS) is statement and node.table.lower() in ("", source.alias_or_name.lower())
-        for table in schema.named(".".join(part.name for part in source.parts))
-        if (column := table.column(node.name))
-    ]
-    return homes[0] if len(homes) == 1 else None
