@@ -58,10 +58,10 @@ def _open_console(path: Path, port: int) -> None:
 
     from toolcrib.cli.terminal import Terminal
     from toolcrib.server.access import Caller
-    from toolcrib.server.logs import log_as_json
     from toolcrib.server.main import serve_until_stopped
     from toolcrib.server.service import Service
     from toolcrib.starter import write_starter
+    from toolcrib.workspace.logs import log_as_json
 
     terminal = Terminal()
     if not path.is_file():

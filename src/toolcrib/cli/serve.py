@@ -48,9 +48,9 @@ def serve(
 ) -> None:
     """Serve the workspace over HTTP, and reload it when the manifest or .env changes."""
     from toolcrib.cli.terminal import Terminal
-    from toolcrib.server.logs import log_as_json
     from toolcrib.server.main import serve_until_stopped
     from toolcrib.server.service import Service
+    from toolcrib.workspace.logs import log_as_json
 
     terminal = Terminal()
     log_as_json(requests=request_log)
@@ -184,8 +184,8 @@ def worker(
 ) -> None:
     """Drive the runs of a cluster, and reload when the manifest or .env changes."""
     from toolcrib.cli.terminal import Terminal
-    from toolcrib.server.logs import log_as_json
     from toolcrib.server.worker import work_until_stopped
+    from toolcrib.workspace.logs import log_as_json
 
     terminal = Terminal()
     log_as_json(requests=False)

@@ -1,21 +1,42 @@
-"""Appending events, and the questions that are asked of them."""
+"""Appending events with the tables that index them, and the questions that are asked of them."""
 
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from toolcrib.core.documents import RunSummary, timestamp
 from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
+from toolcrib.core.values import Json, dump
+from toolcrib.journal import audit
 from toolcrib.journal.audit import AuditLog
 from toolcrib.journal.database import Refused, Statement, Taken, database_at
 from toolcrib.journal.key_value import KeyValueStore
-from toolcrib.journal.rows import SESSION_LOCK, SESSION_OWNER, statements_for, without_surrogates
 
 _ALL = 2**62
 _LATER_PROMPTS = 20
+_LONGEST_PAUSE_SECONDS = 600
+_SESSION_OWNER = "SELECT owner FROM runs WHERE session_id = ? ORDER BY position LIMIT 1"
+_SESSION_LOCK = "SELECT pg_advisory_xact_lock(1, hashtext(?))"
+_EVENT = "INSERT INTO events (run_id, sequence, type, time, abridged, data) VALUES (?, ?, ?, ?, ?, ?)"
+_RUN = (
+    "INSERT INTO runs (id, root_id, session_id, agent, owner, question, status, created, updated, person) "
+    "VALUES (?1, ?2, {session}, ?4, ?5, ?6, 'running', ?7, ?7, ?8)"
+)
+_IN_ANY_SESSION = _RUN.format(session="?3")
+# In the statement that stores the run, so that two owners cannot both find a session empty.
+_IN_OWN_SESSION = _RUN.format(
+    session="CASE WHEN (SELECT coalesce(owner, '') FROM runs WHERE session_id = ?3 ORDER BY position LIMIT 1) "
+    "!= coalesce(?5, '') THEN NULL ELSE ?3 END"
+)
+_STATUS_AFTER = {"run.resumed": "running", "run.waiting": "waiting"}
+_QUESTION_CHARS = 500
+_LARGE_CHARS = 100_000
+# Longer than any model is shown at once.
+_HEAD_CHARS = 30_000
 
 
 class Journal:
@@ -36,9 +57,9 @@ class Journal:
         database = self.database
         try:
             try:
-                await database.write(statements_for(events, database.shared), durable=durable)
+                await database.write(_statements_for(events, database.shared), durable=durable)
             except UnicodeEncodeError:
-                await database.write(without_surrogates(events, database.shared), durable=durable)
+                await database.write(_without_surrogates(events, database.shared), durable=durable)
         except Taken as taken:
             if not (taken.maybe_by_us and await self.holds(events[-1])):
                 raise moved_on(events[0].run_id) from None
@@ -112,7 +133,7 @@ class Journal:
         return rows[0][0] if rows else None
 
     async def owner_of_session(self, session_id: str) -> str | None:
-        rows = await self._rows(SESSION_OWNER, session_id)
+        rows = await self._rows(_SESSION_OWNER, session_id)
         return rows[0][0] if rows else None
 
     async def open_pending(self, session_id: str | None = None) -> list[Event]:
@@ -211,7 +232,7 @@ class Journal:
         if not keep_audit:
             texts.append("DELETE FROM audit WHERE session_id = ?")
         if self.database.shared:
-            texts[:0] = SESSION_LOCK, "UPDATE runs SET status = nullif(status, 'running') WHERE session_id = ?"
+            texts[:0] = _SESSION_LOCK, "UPDATE runs SET status = nullif(status, 'running') WHERE session_id = ?"
         statements: list[Statement] = [(text, (session_id,)) for text in texts]
         try:
             await self.database.write(statements, durable=True)
@@ -221,6 +242,34 @@ class Journal:
 
     async def scrub(self) -> None:
         await self.database.scrub()
+
+    # A run's position is all that a cluster's queue is told of it.
+
+    async def position_of(self, run_id: str) -> int:
+        if not (rows := await self.database.read("SELECT position FROM runs WHERE id = ?", run_id)):
+            raise Conflict(f"Run {run_id} has been deleted.")
+        return int(rows[0][0])
+
+    async def running_at(self, position: int) -> tuple[str, str, bool] | None:
+        """The run, its session, and whether that has no other run. None unless it is going."""
+        rows = await self.database.read(
+            "SELECT id, session_id, NOT EXISTS (SELECT 1 FROM runs o WHERE o.session_id = r.session_id "
+            "AND o.root_id != r.id) FROM runs r WHERE position = ? AND status = 'running'",
+            position,
+        )
+        return rows[0] if rows else None
+
+    async def overdue(self, seconds: float) -> list[tuple[int, str]]:
+        """The position and session of each run that has gone on that long. One caller gets it, ever more rarely."""
+        rows = await self.database.read(
+            "UPDATE runs SET reminded = ?1 WHERE id IN (SELECT id FROM runs WHERE status = 'running' AND id = root_id "
+            "AND updated < ?1 - ?2 AND ?1 - reminded > least(reminded - updated, ?3) "
+            "ORDER BY reminded, position LIMIT 100 FOR NO KEY UPDATE SKIP LOCKED) RETURNING position, session_id",
+            time.time(),
+            seconds,
+            _LONGEST_PAUSE_SECONDS,
+        )
+        return sorted(rows)
 
     async def _summaries(self, where: str, *values: object) -> list[RunSummary]:
         columns = "id, session_id, agent, status, question, created, owner"
@@ -241,3 +290,51 @@ def moved_on(run_id: str) -> Conflict:
 
 def in_progress(session_id: str) -> Conflict:
     return Conflict(f'A run of the session "{session_id}" is in progress. Cancel it, or try again later.')
+
+
+def _statements_for(events: Sequence[Event], shared: bool, as_json: Callable[[Json], str] = dump) -> list[Statement]:
+    statements: list[Statement] = []
+    for event in events:
+        text, abridged = as_json(event.data), None
+        if len(text) > _LARGE_CHARS and event.type == "call.finished":
+            whole = dump(event.data["data"])
+            brief = {"head": whole[:_HEAD_CHARS], "length": len(whole)}
+            abridged = as_json(event.data | {"data": None, "abridged": brief})
+        statements += audit.lock_for(event) if shared else ()
+        statements.append((_EVENT, (event.run_id, event.sequence, event.type, event.time, abridged, text)))
+        _index(event, shared, statements.append)
+        statements += audit.statements_for(event)
+    return statements
+
+
+def _without_surrogates(events: Sequence[Event], shared: bool) -> list[Statement]:
+    """No database takes a lone surrogate. The record keeps it as a JSON escape, and an index gets `?`."""
+    return [
+        (text, [value.encode("utf-8", "replace").decode() if isinstance(value, str) else value for value in values])
+        for text, values in _statements_for(events, shared, json.dumps)
+    ]
+
+
+def _index(event: Event, shared: bool, add: Callable[[Statement], None]) -> None:
+    data, run_id = event.data, event.run_id
+    for name in data.get("files", ()):
+        add(("INSERT INTO files (name, run_id) VALUES (?, ?)", (name, run_id)))
+    if event.type == "run.started":
+        if shared:
+            add((_SESSION_LOCK, (data["session_id"],)))
+        place = run_id, data["root_id"], data["session_id"]
+        question = data["question"][:_QUESTION_CHARS]
+        row = (*place, data["agent"], data.get("owner"), question, event.time, data.get("person", ""))
+        add((_IN_OWN_SESSION if data.get("own_session") else _IN_ANY_SESSION, row))
+    elif event.type.startswith("run."):
+        status = _STATUS_AFTER.get(event.type) or data["status"]
+        add(("UPDATE runs SET status = ?, updated = ? WHERE id = ?", (status, event.time, run_id)))
+    elif event.type == "call.pending":
+        expires = data["pending"].get("expires")
+        item = (data["pending"]["id"], run_id, event.sequence, expires and datetime.fromisoformat(expires).timestamp())
+        add(("INSERT INTO pending (id, run_id, sequence, expires) VALUES (?, ?, ?, ?)", item))
+    elif event.type == "call.finished" and isinstance(data["data"], dict):
+        if isinstance(message_id := data["data"].get("message_id"), str):
+            add(("INSERT INTO messages (id, run_id, step) VALUES (?, ?, ?)", (message_id, run_id, data["step"])))
+    elif event.type == "call.decided":
+        add(("UPDATE pending SET open = 0 WHERE id = ?", (data["id"],)))

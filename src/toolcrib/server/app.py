@@ -7,14 +7,15 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from toolcrib import console
+from toolcrib.channels.whatsapp import whatsapp_router
 from toolcrib.core.errors import ToolcribError
 from toolcrib.server.errors import Invalid
 from toolcrib.server.http import error_document, error_reply, reply, service_of
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.middleware import Middleware
+from toolcrib.server.protocols import openai
 from toolcrib.server.protocols.routes import a2a_router, mcp_router
-from toolcrib.server.protocols.whatsapp.webhook import whatsapp_router
-from toolcrib.server.routes import chat, operation, pending, reference, runs, tools
+from toolcrib.server.routes import operation, pending, runs, tools
 from toolcrib.server.service import Service
 
 
@@ -25,7 +26,7 @@ def create_app(service: Service) -> FastAPI:
     keyless: list[str] = []
 
     def mount(router: APIRouter, *own_authentication: str) -> None:
-        """Every path needs a key, and `wire.caller_of(request)` says whose it is.
+        """Every path needs a key, and `http.caller_of(request)` says whose it is.
 
         The paths in `own_authentication`, with everything under them, get no such check and no limit on rate.
         A router's `lifespan` runs with the server's. `router.add_route(path, asgi_app)` takes a whole application.
@@ -36,12 +37,11 @@ def create_app(service: Service) -> FastAPI:
     mount(runs.router)
     mount(tools.router)
     mount(pending.router)
-    mount(chat.router)
-    mount(operation.router, "/healthz")
+    mount(openai.router)
+    mount(operation.router, "/healthz", "/docs")
     mount(mcp_router())
     mount(a2a_router)
     mount(whatsapp_router(service), "/webhooks/whatsapp")
-    mount(reference.router, "/docs")
     app.state.console = console.Console(service)
     mount(console.router_for(app.state.console), "/", console.ROOT)
 

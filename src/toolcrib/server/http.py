@@ -1,15 +1,19 @@
-"""Reading requests and writing replies: strict JSON in, documents, errors and event streams out."""
+"""What routes share: strict JSON in; documents, pages, files, errors and event streams out; their OpenAPI entries.
+
+Bodies are read by `read_body` and documents are written as they are, so FastAPI validates neither.
+"""
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import BinaryIO, TypeVar
-from urllib.parse import quote
+from typing import Annotated, Any, BinaryIO, TypeVar
+from urllib.parse import quote, urlencode
 
-from pydantic import BaseModel, ValidationError
-from starlette.requests import HTTPConnection, Request
-from starlette.responses import Response, StreamingResponse
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.requests import HTTPConnection
+from starlette.responses import StreamingResponse
 
 from toolcrib.core.documents import CallRecord, Run
 from toolcrib.core.errors import UsageError, suggest
@@ -21,12 +25,22 @@ from toolcrib.server.service import Service
 Body = TypeVar("Body", bound=BaseModel)
 
 MAX_VIA = 16
+EVENTS = "text/event-stream"
 ANSWERED = "toolcrib.answered"
 KEEP_ALIVE = b": keep-alive\n\n"
 _MAX_HEADER_VALUE = 255
 _PARSED_IN_A_THREAD = 200_000
 _CHUNK_BYTES = 256 * 1024
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+MAX_PAGE = 1000
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The header `Link` leads to the next page.")]
+Offset = Annotated[int, Query(ge=0)]
+_HEADERS = {
+    "Idempotency-Key": "Makes a retry safe: the same key and body give the same run.",
+    "Last-Event-ID": "The id of the last event that arrived.",
+    "Toolcrib-Session": "A stored session, whose history is used in place of the earlier messages.",
+    "Toolcrib-Via": "The agents that have forwarded this request, separated by commas.",
+}
 
 
 def service_of(request: HTTPConnection) -> Service:
@@ -138,7 +152,7 @@ def frame(data: Json, event: str = "", position: int | None = None) -> bytes:
 
 def event_stream(frames: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:
     unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(frames, headers={**unbuffered, **(headers or {})}, media_type="text/event-stream")
+    return StreamingResponse(frames, headers={**unbuffered, **(headers or {})}, media_type=EVENTS)
 
 
 def attachment(file: BinaryIO, name: str) -> Response:
@@ -156,3 +170,51 @@ def attachment(file: BinaryIO, name: str) -> Response:
         "X-Content-Type-Options": "nosniff",
     }
     return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class Problem(BaseModel):
+    message: str
+    code: str
+    type: str
+    param: None
+
+
+class Error(BaseModel):
+    error: Problem
+
+
+def documented(
+    returns: Any = None, body: type[BaseModel] | None = None, headers: Sequence[str] = (), also: str = ""
+) -> JsonObject:
+    """A route's options. `also` is a media type that it can answer in besides JSON."""
+    extra: JsonObject = {}
+    if body:
+        extra["requestBody"] = {"required": True, "content": {"application/json": {"schema": body.model_json_schema()}}}
+    if headers:
+        extra["parameters"] = [
+            {"name": name, "in": "header", "description": _HEADERS[name], "schema": {"type": "string"}}
+            for name in headers
+        ]
+    done: JsonObject = ({"model": returns} if returns else {}) | ({"content": {also: {}}} if also else {})
+    responses: dict[int | str, JsonObject] = {200: done, "default": {"model": Error, "description": "An error"}}
+    if body and "wait" in body.model_fields:
+        responses[202] = {"model": returns, "description": "With `wait: false`, the run so far"}
+    return {"responses": responses, "openapi_extra": extra}
+
+
+def page(request: Request, items: list[Json], more: JsonObject | None) -> Response:
+    """`more` holds the query parameters that lead to the next page, where there is one."""
+    if more is None:
+        return reply(items)
+    return reply(
+        items, headers={"Link": f'<{request.url.path}?{urlencode({**request.query_params, **more})}>; rel="next"'}
+    )
+
+
+def page_at(request: Request, items: list[Json], offset: int, limit: int) -> Response:
+    end = offset + limit
+    return page(request, items[offset:end], {"offset": end} if end < len(items) else None)

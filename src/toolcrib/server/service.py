@@ -28,10 +28,9 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, canonical
 from toolcrib.manifest import AgentEntry, Manifest
 from toolcrib.server import tool_names
-from toolcrib.server.access import Caller, no_run
+from toolcrib.server.access import Caller, Keys, no_run
 from toolcrib.server.errors import Interrupted, KeyReused, Stopping, Unauthorized
 from toolcrib.server.jobs import Job, Jobs
-from toolcrib.server.keys import Keys
 from toolcrib.server.limits import Limits
 from toolcrib.server.reloading import Workspaces
 from toolcrib.workspace import Workspace

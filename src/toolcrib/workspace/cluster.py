@@ -15,8 +15,7 @@ from toolcrib.engine.model_pool import ModelPool
 from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.sections import Cluster
-from toolcrib.runners.in_process import InProcessRunner
-from toolcrib.runners.session_locks import SessionLocks
+from toolcrib.runners.in_process import InProcessRunner, SessionLocks
 from toolcrib.workspace import tracing
 
 if TYPE_CHECKING:
@@ -65,8 +64,7 @@ async def drive_runs(
     finish_writes: Callable[[], Awaitable[None]],
 ) -> None:
     """Be a worker until `stop` is set. `using` gives the workspace in service, in which a run then takes its turn."""
-    from toolcrib.runners.cluster.turns import take_turn
-    from toolcrib.runners.cluster.worker import Worker
+    from toolcrib.runners.cluster.worker import Worker, take_turn
     from toolcrib.runners.cluster.workflow import Ticket
 
     drivers: WeakKeyDictionary[Workspace, InProcessRunner] = WeakKeyDictionary()

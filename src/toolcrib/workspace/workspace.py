@@ -40,8 +40,7 @@ from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, load_manifest
 from toolcrib.manifest.references import split_address
 from toolcrib.runners import Runner, following
-from toolcrib.runners.in_process import InProcessRunner
-from toolcrib.runners.session_locks import SessionLocks
+from toolcrib.runners.in_process import InProcessRunner, SessionLocks
 from toolcrib.workspace import catalogue, file_migration, intake, retention, tracing
 from toolcrib.workspace.callables import ToolFunction, as_function
 from toolcrib.workspace.cluster import cluster_runner, out_of_reach, require_extra

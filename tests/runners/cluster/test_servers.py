@@ -7,7 +7,7 @@ import time
 import httpx2
 import pytest
 
-from tests.server.protocols.test_whatsapp import ANN, MANIFEST, post, text, until
+from tests.channels.test_whatsapp import ANN, MANIFEST, post, text, until
 from tests.servers.toolcrib import serving
 from tests.servers.web import WebServer
 from toolcrib.testing import call

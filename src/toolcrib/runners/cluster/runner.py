@@ -5,12 +5,13 @@ No node holds a lock. Only a worker adds to a run that is going, and the journal
 
 import asyncio
 import logging
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
 from toolcrib.core.documents import RunSummary
-from toolcrib.core.errors import Conflict, Unreachable
+from toolcrib.core.errors import Conflict, ToolcribError, Unreachable
 from toolcrib.core.events import Event, Listener, Numbered
 from toolcrib.core.values import Json
 from toolcrib.engine import decisions
@@ -20,10 +21,8 @@ from toolcrib.engine.state import RunState, fold
 from toolcrib.journal.postgres import Postgres
 from toolcrib.journal.pubsub import MAX_TEXT_CHARS, PubSub
 from toolcrib.journal.store import in_progress
-from toolcrib.journal.tickets import overdue, position_of
 from toolcrib.manifest.sections import Cluster
 from toolcrib.runners import Decide
-from toolcrib.runners.cluster.shared_folder import require_shared
 from toolcrib.runners.cluster.temporal import Temporal
 from toolcrib.runners.cluster.workflow import Ticket
 from toolcrib.runners.following import Announcement, Feed, Hear, announcer, follow
@@ -40,7 +39,6 @@ class ClusterRunner:
         assert isinstance(database, Postgres)
         self.engine = engine
         self.news = PubSub(database)
-        self.notes = engine.journal.notes
         self.temporal = Temporal(settings, engine.manifest.path.parent, engine.journal)
         self._journal = engine.journal
         self._following: set[asyncio.Task[RunState]] = set()
@@ -59,11 +57,27 @@ class ClusterRunner:
         await self.require_shared_files()
 
     async def require_shared_files(self) -> None:
-        await require_shared(self.engine.registry.setup.files_folder, self.notes)
+        """The first node leaves a mark in `files/` and its name in the journal. The others have to find it."""
+        folder, notes = self.engine.registry.setup.files_folder, self._journal.notes
+        try:
+            if (name := await notes.get("files", "mark")) is None:
+                folder.mkdir(exist_ok=True)
+                (ours := folder / f".toolcrib-cluster-{secrets.token_hex(8)}").touch()
+                if (name := await notes.first("files", "mark", ours.name)) != ours.name:
+                    ours.unlink()
+            found = (folder / name).exists()
+        except OSError as error:
+            raise ToolcribError(f"The files folder {folder} cannot be used: {error.strerror}.") from None
+        if not found:
+            raise ToolcribError(
+                f"{folder} is not the folder that the cluster's other nodes have, so they could not reach each "
+                "other's files. Mount one shared volume there on every node. "
+                f"If this is that volume, create the file {name} in it."
+            )
 
     async def remind(self) -> None:
         """Tell Temporal again of runs that have been going for long: whoever stored one may have died first."""
-        for position, session_id in await overdue(self._journal, self.temporal.settings.takeover_seconds):
+        for position, session_id in await self._journal.overdue(self.temporal.settings.takeover_seconds):
             await self.temporal.wake(session_id, Ticket(position))
 
     async def start(
@@ -161,7 +175,7 @@ class ClusterRunner:
 
     async def _wake(self, recorder: Recorder, run: RunState, streaming: bool) -> None:
         try:
-            await self.temporal.wake(run.session_id, Ticket(await position_of(self._journal, run.id), streaming))
+            await self.temporal.wake(run.session_id, Ticket(await self._journal.position_of(run.id), streaming))
         except Unreachable as error:
             _log.warning("Run %s is stored, and goes on later. %s", run.id, error)
             recorder.show(run, "notice", "The run is stored, and goes on once its queue can be reached.")

@@ -1,8 +1,8 @@
-"""A process that takes turns from Temporal, and hands them back when it is told to stop."""
+"""A process that takes turns from Temporal, drives each run until it ends or waits, and hands back on stopping."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
@@ -13,8 +13,14 @@ from temporalio.worker import UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
 from toolcrib.core.errors import Conflict, ToolcribError, Unreachable
+from toolcrib.core.events import Event
+from toolcrib.engine import decisions, renames
+from toolcrib.engine.recorder import Recorder
+from toolcrib.engine.state import RunState, fold
+from toolcrib.runners.cluster.runner import ClusterRunner
 from toolcrib.runners.cluster.temporal import Temporal
 from toolcrib.runners.cluster.workflow import ADVANCE, Session, Ticket
+from toolcrib.runners.in_process import InProcessRunner
 
 Advance = Callable[[Ticket, int], Coroutine[Any, Any, None]]
 """Gets the ticket, and the number of the attempt. One that was cut short or met a PASSING error does not count."""
@@ -22,6 +28,8 @@ Advance = Callable[[Ticket, int], Coroutine[Any, Any, None]]
 PASSING = (Conflict, Unreachable)
 
 _BEATS_A_TIMEOUT = 5
+_ATTEMPTS = 5
+_TAKEOVERS = 10
 _log = logging.getLogger("toolcrib")
 
 
@@ -92,3 +100,50 @@ class Worker:
         if not turn.cancelled() and (error := turn.exception()):
             trace = None if isinstance(error, ToolcribError) else error
             _log.warning("A run was handed back: %s", error, exc_info=trace)
+
+
+async def take_turn(node: ClusterRunner, here: InProcessRunner, ticket: Ticket, attempt: int) -> None:
+    """Raises where Temporal should try again, on this worker or another."""
+    engine = node.engine
+    if (found := await engine.journal.running_at(ticket.position)) is None:
+        return
+    run_id, session_id, alone = found
+    recorder = engine.recorder(node.announcer(run_id))
+    # An attempt that Temporal has given up on may still be going in this process.
+    async with here.turn_of(session_id):
+        events = await engine.journal.events(run_id)
+        if not events or (run := fold(events)[run_id]).status != "running":
+            return
+        await renames.follow(engine.journal, engine.manifest, run.tree())
+        if _fruitless_starts(events) >= _TAKEOVERS:
+            await _fail(recorder, run, f"{_TAKEOVERS} workers in a row stopped or died at the same step.")
+            return
+        # A caller's own approval is for the call as it was asked, never for one that a person has been asked about.
+        by = None if any(step.approved for step in run.steps.values()) else run.request.approved_by
+        try:
+            await here.go_on(recorder, run, streaming=ticket.streaming, by=by, alone=alone)
+        except PASSING:
+            raise
+        except Exception as error:
+            # While a new manifest is being rolled out, another worker may well be able to.
+            if attempt < _ATTEMPTS:
+                raise
+            known = isinstance(error, ToolcribError)
+            _log.error("Run %s has failed: %s", run_id, error, exc_info=not known)
+            why = engine.manifest.secrets.redact(str(error)) if known else "The worker's log says why."
+            await _fail(recorder.fresh(), await engine.stored(run_id), why)
+
+
+def _fruitless_starts(events: Sequence[Event]) -> int:
+    """Without a limit, a run that kills its worker would kill each of them in turn, for ever."""
+    starts = 0
+    for event in reversed(events):
+        if event.type not in ("run.resumed", "call.started"):
+            break
+        starts += event.type == "run.resumed" and event.run_id == events[0].run_id
+    return starts
+
+
+async def _fail(recorder: Recorder, run: RunState, why: str) -> None:
+    decisions.end(recorder, run, "failed", f"No worker could go on with the run. {why}")
+    await recorder.commit()

@@ -52,7 +52,7 @@ async def only_card(request: Request) -> Response:
 @a2a_router.get(f"/a2a/{{agent:path}}{_CARD}")
 async def card(request: Request, agent: str) -> Response:
     config = _agent(request, agent)
-    document = (await _module("a2a.documents")).card(config, str(request.base_url))
+    document = (await _module("a2a")).card(config, str(request.base_url))
     return reply(service_of(request).workspace.manifest.secrets.redact_value(document))
 
 
@@ -61,7 +61,7 @@ async def json_rpc(request: Request, agent: str) -> Response:
     config = _agent(request, agent.removesuffix("/"))
     # The SDK's own parser has no limit on nesting.
     await read_json(request)
-    response: Response = await (await _module("a2a.handler")).answer(request, config.name)
+    response: Response = await (await _module("a2a")).answer(request, config.name)
     return response
 
 

@@ -1,11 +1,16 @@
-"""Routes for whoever operates the server."""
+"""Routes about the server itself: its health, status and metrics, and the reference of its API."""
+
+from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
 
-from toolcrib.server.http import caller_of, reply, service_of
-from toolcrib.server.routes.shapes import documented
+from toolcrib.core.errors import NotFound
+from toolcrib.server.http import caller_of, documented, reply, service_of
 
 router = APIRouter(tags=["Operation"])
+_PAGE = Path(__file__).with_name("page")
+_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 
 
 @router.get("/healthz", openapi_extra={"security": []})
@@ -35,3 +40,23 @@ async def metrics(request: Request) -> Response:
     """For Prometheus."""
     caller_of(request).require("admin")
     return Response(request.app.state.metrics.render(), media_type="text/plain; version=0.0.4")
+
+
+@router.get("/openapi.json", include_in_schema=False)
+async def openapi(request: Request) -> Response:
+    document = request.app.openapi()
+    components = {**document["components"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    return reply({**document, "components": components, "security": [{"key": []}]})
+
+
+@router.get("/docs", include_in_schema=False)
+async def page() -> Response:
+    """It holds nothing of the workspace, and asks for a key."""
+    return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _POLICY})
+
+
+@router.get("/docs/{name}", include_in_schema=False)
+async def asset(name: str) -> Response:
+    if name not in ("page.js", "page.css"):
+        raise NotFound("There is no such file.")
+    return FileResponse(_PAGE / name)

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from toolcrib.core import documents
 from toolcrib.core.documents import AuditEntry, Pending, Run
-from toolcrib.server.http import caller_of, read_body, service_of
-from toolcrib.server.routes.runs import EVENTS, Delivery, deliver
-from toolcrib.server.routes.shapes import MAX_PAGE, PageSize, documented, page
+from toolcrib.server.http import EVENTS, MAX_PAGE, PageSize, caller_of, documented, page, read_body, service_of
+from toolcrib.server.routes.runs import Delivery, deliver
 
 router = APIRouter(prefix="/v1", tags=["Approvals"])
 

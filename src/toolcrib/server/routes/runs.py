@@ -15,14 +15,23 @@ from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.values import JsonObject
 from toolcrib.server import http
-from toolcrib.server.http import caller_of, reply, service_of
+from toolcrib.server.http import (
+    EVENTS,
+    MAX_PAGE,
+    Offset,
+    PageSize,
+    Strict,
+    caller_of,
+    documented,
+    page,
+    page_at,
+    reply,
+    service_of,
+)
 from toolcrib.server.jobs import Job
-from toolcrib.server.routes.shapes import MAX_PAGE, Offset, PageSize, Strict, documented, page, page_at
 from toolcrib.workspace.retention import Deleted
 
 router = APIRouter(prefix="/v1", tags=["Runs"])
-
-EVENTS = "text/event-stream"
 
 
 class Delivery(Strict):

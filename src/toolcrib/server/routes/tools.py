@@ -11,8 +11,7 @@ from toolcrib.core.tags import OPEN, ToolRequest, read_requests
 from toolcrib.core.values import JsonObject, parse
 from toolcrib.server import http
 from toolcrib.server.errors import Invalid
-from toolcrib.server.http import caller_of, reply, service_of
-from toolcrib.server.routes.shapes import MAX_PAGE, Offset, PageSize, Strict, documented, page_at
+from toolcrib.server.http import MAX_PAGE, Offset, PageSize, Strict, caller_of, documented, page_at, reply, service_of
 
 router = APIRouter(prefix="/v1", tags=["Tools"])
 

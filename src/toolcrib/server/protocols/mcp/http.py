@@ -12,7 +12,7 @@ from toolcrib.core.documents import Run
 from toolcrib.core.request import Origin, RunRequest
 from toolcrib.server.access import Caller
 from toolcrib.server.http import answering, caller_of, service_of, via_of
-from toolcrib.server.protocols.mcp.server import mcp_server
+from toolcrib.server.protocols.mcp import mcp_server
 from toolcrib.server.service import Service
 from toolcrib.workspace import Workspace
 
@@ -45,15 +45,15 @@ class _Keyed:
         answering(self.request, found)
 
 
-def _seat_of(context: ServerRequestContext[Any]) -> _Keyed:
+def _view_of(context: ServerRequestContext[Any]) -> _Keyed:
     request: Any = context.request
-    seat: _Keyed = request.scope["toolcrib.seat"]
-    return seat
+    view: _Keyed = request.scope["toolcrib.view"]
+    return view
 
 
 class Endpoint:
     def __init__(self) -> None:
-        self._server = mcp_server(_seat_of)
+        self._server = mcp_server(_view_of)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = HTTPConnection(scope)
@@ -64,6 +64,6 @@ class Endpoint:
         # A wrong header is refused here, with an HTTP status.
         via_of(request)
         with service.using() as crib:
-            scope["toolcrib.seat"] = _Keyed(service, caller_of(request), crib, request)
+            scope["toolcrib.view"] = _Keyed(service, caller_of(request), crib, request)
             async with transport.run():
                 await transport.handle_request(scope, receive, send)

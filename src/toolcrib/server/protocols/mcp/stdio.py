@@ -8,7 +8,7 @@ from mcp.server.stdio import stdio_server
 
 from toolcrib.core.documents import Run
 from toolcrib.core.request import Origin, RunRequest
-from toolcrib.server.protocols.mcp.server import mcp_server
+from toolcrib.server.protocols.mcp import mcp_server
 from toolcrib.workspace import Workspace
 
 _GRACE_SECONDS = 30

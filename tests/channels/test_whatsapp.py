@@ -12,8 +12,9 @@ import pytest
 from tests.needs import free_port
 from tests.servers.toolcrib import serving
 from tests.servers.web import Reply, WebServer
+from toolcrib.channels.delivery import split
+from toolcrib.channels.whatsapp import MAX_CHARS
 from toolcrib.core.errors import ManifestError, ModelError
-from toolcrib.server.protocols.whatsapp.replies import split
 from toolcrib.testing import ScriptedModel, ScriptedServer, call
 
 PATH = "/webhooks/whatsapp"
@@ -276,7 +277,7 @@ def test_a_long_answer_goes_in_order_and_a_late_failure_shows_on_its_call(shop, 
 
 @pytest.mark.parametrize("answer", ["x" * 9000, "a" + "🙂" * 5000, "word " * 3000, "x" * 4096])
 def test_splitting_loses_nothing_and_keeps_to_the_limit(answer):
-    parts = list(split(answer))
+    parts = list(split(answer, MAX_CHARS))
     assert "".join(parts).replace(" ", "") == answer.replace(" ", "")
     assert all(0 < len(part.encode("utf-16-le")) <= 8192 for part in parts)
 

@@ -1,8 +1,10 @@
 """Each agent as a model, for any client of OpenAI's Chat Completions."""
 
+import asyncio
+import hashlib
 import re
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Literal
@@ -17,17 +19,16 @@ from toolcrib.core.values import JsonObject
 from toolcrib.manifest import AgentConfig
 from toolcrib.server import http
 from toolcrib.server.errors import Invalid, RunFailed
-from toolcrib.server.http import caller_of, reply, service_of
+from toolcrib.server.http import EVENTS, caller_of, documented, reply, service_of
 from toolcrib.server.jobs import Job
-from toolcrib.server.routes.chat_messages import OWN_TOOLS, prompt_and_history
-from toolcrib.server.routes.chat_retries import run_once
-from toolcrib.server.routes.chat_stream import LiveAnswer, answers_in_prose
-from toolcrib.server.routes.runs import EVENTS
-from toolcrib.server.routes.shapes import documented
+from toolcrib.server.protocols.openai.messages import OWN_TOOLS, LiveAnswer, answers_in_prose, prompt_and_history
+from toolcrib.workspace.keys import digest
 
 router = APIRouter(prefix="/v1", tags=["Chat Completions"])
 _GOES_ON = "Run {} goes on once they have decided."
 _WAITED = re.compile(_GOES_ON.format(r"(run_\w{1,64})"))
+_KEPT_SECONDS = 60
+_ORPHAN_SECONDS = 3600
 
 
 class Chat(BaseModel):
@@ -93,11 +94,49 @@ async def complete_chat(request: Request) -> Response:
     if body.stream:
         job = await start()
         return http.event_stream(_chunks(request, body, job, LiveAnswer(job.run_id, agent)))
-    http.answering(request, run := await run_once(request, start))
+    http.answering(request, run := await _run_once(request, start))
     head = _head("chat.completion", run.id, body)
     message = {"role": "assistant", "content": _answer(run), "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(run), "logprobs": None}
     return reply({**head, "choices": [choice], "usage": _usage(run), **_about(run)})
+
+
+async def _run_once(request: Request, start: Callable[[], Awaitable[Job[Run]]]) -> Run:
+    """Chat clients send a request again by themselves when it fails, with no idempotency key. It gets its first run.
+
+    A note in the journal names each run whose answer is undelivered, so this holds across restarts and servers. Asking
+    the same thing twice on purpose still runs twice.
+    """
+    service, caller = service_of(request), caller_of(request)
+    headers = map(request.headers.get, ("toolcrib-session", "idempotency-key", "toolcrib-via"))
+    topic = f"chat {digest(repr((caller.name, *headers, hashlib.sha256(await request.body()).digest())))}"
+    # A proxy can keep the first connection open, but OpenAI's own clients say when they are trying again.
+    is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+    with service.using() as crib:
+        earlier = [run_id for run_id, state in (await crib.notes.under(topic)).items() if state == "left" or is_retry]
+        for run_id in reversed(earlier):
+            # It may have been deleted since.
+            with suppress(NotFound):
+                job = await service.resume(caller, run_id)
+                break
+        else:
+            job = await start()
+        await crib.notes.put(topic, job.run_id, "awaited", _ORPHAN_SECONDS)
+        # With the body read, the only message left to come is that the client has gone.
+        answer, gone = asyncio.create_task(job.wait()), asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+            if not gone.done():
+                run = answer.result()
+                await crib.notes.remove(topic, job.run_id)
+                return run
+            await crib.notes.put(topic, job.run_id, "left", _ORPHAN_SECONDS)
+            run = await answer
+            await crib.notes.expire(topic, job.run_id, _KEPT_SECONDS)
+            return run
+        finally:
+            answer.cancel()
+            gone.cancel()
 
 
 async def _session_of_waiting_run(request: Request, history: Sequence[tuple[str, str]]) -> str | None:
@@ -168,7 +207,8 @@ def _finish_reason(run: Run) -> str:
 
 def _usage(run: Run) -> JsonObject:
     used = run.tracking
-    return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens}
+    usage = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens}
+    return usage | {"prompt_tokens_details": {"cached_tokens": used.cached_tokens}}
 
 
 def _about(run: Run) -> JsonObject:
