@@ -1,6 +1,7 @@
 """The `shell` kind: commands in a sandbox where one folder is writable."""
 
 import asyncio
+import os
 import sys
 import threading
 import time
@@ -36,6 +37,7 @@ from toolcrib.kinds.shell.layout import (
     view_of,
 )
 from toolcrib.kinds.shell.process import Exit, Job, Limits, execute
+from toolcrib.kinds.shell.watch import Watch, describe, log_folders
 
 # Linux passes at most 128 KiB in one argument.
 _MAX_COMMAND_BYTES = 120_000
@@ -53,15 +55,17 @@ class ShellConfig(ToolConfig):
     workdir: str = Field("files", min_length=1)
     """The folder that commands start in, and the only one that they can change. It is created if missing."""
     max_memory_mb: int = Field(1024, ge=16)
-    """Memory for all of a command's processes together."""
+    """The most memory for all of a command's processes together."""
     max_processes: int = Field(256, ge=8)
-    """Processes and threads at one time."""
+    """The most processes and threads at one time."""
     max_file_mb: int = Field(1024, ge=1)
-    """The size of any one file that a command writes."""
+    """The largest file that a command may write."""
     max_tmp_mb: int = Field(256, ge=1)
     """The size of the private `/tmp`."""
     max_output_kb: int = Field(64, ge=1, le=16_384)
     """How much is kept of standard output, and of standard error: half from the start and half from the end."""
+    watch: Watch = Field(default_factory=Watch, exclude_if=lambda watch: not watch)
+    """What commands may also read of the machine: its load, memory and disks, and folders of logs."""
 
 
 async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
@@ -77,7 +81,9 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
 
     own = config.per_action.get("run")
     read_only = ((own and own.effect) or config.effect) == "read"
-    shell = _Shell(setup, workdir, read_only, sandbox, cache(partial(outboxes, setup)))
+    mail = cache(partial(outboxes, setup))
+    logs = await in_thread(lambda: log_folders(config.watch, workdir, setup, mail())) if config.watch.logs else {}
+    shell = _Shell(setup, workdir, read_only, sandbox, mail, logs, config.watch.system)
 
     async def preview(arguments: JsonObject, context: CallContext) -> JsonObject:
         view = shell.view(context)
@@ -104,7 +110,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
             raise
 
     access = "that folder is read-only" if read_only else "only that folder is writable"
-    where = warning or f"There is no network, and {access}."
+    where = (warning or f"There is no network, and {access}.") + describe(config.watch, list(logs), not warning)
     description = f"{config.description.strip()}\nRun a shell command in the folder {workdir.name}. {where}".strip()
     tool = Tool(config.name, "run", description, _PARAMETERS, run)
     return [replace(tool, preview=preview, identity=_identity, always_ask=warning)]
@@ -117,6 +123,8 @@ class _Shell:
     read_only: bool
     sandbox: Bubblewrap | None
     outboxes: Callable[[], list[Path]]
+    logs: dict[Path, Path]
+    disks: bool
 
     def view(self, context: CallContext) -> View:
         return view_of(self.workdir, self.setup, context.person, self.read_only)
@@ -158,7 +166,12 @@ class _Shell:
         if (shared := files / SHARED).is_dir() and not shared.is_symlink() and self.workdir.parts[1] != SHARED:
             over.append((shared, SHARED_AT, Access.FIXED))
         layout = plan_layout(self.workdir, self.setup, listing, hidden)
-        return replace(layout, read_only=self.read_only or for_person, over=over, start=view.start)
+        if self.logs:
+            # Any of these may be a link into a log folder.
+            kept = (files, *self.outboxes(), *self.setup.state_folder.glob("*"))
+            private = [*layout.private, *(Path(os.path.realpath(path)) for path in kept)]
+            layout = replace(layout, logs=self.logs, private=private)
+        return replace(layout, disks=self.disks, read_only=self.read_only or for_person, over=over, start=view.start)
 
 
 async def _confirm(context: CallContext) -> None:

@@ -14,8 +14,9 @@ from pathlib import Path
 from toolcrib.core.errors import ToolError
 from toolcrib.core.tools import Setup
 from toolcrib.kinds.shell.layout import Access, Layout
-from toolcrib.kinds.shell.process import Job, Launch, Limits, execute
+from toolcrib.kinds.shell.process import PATH, Job, Launch, Limits, execute
 from toolcrib.kinds.shell.staging import StagingFolder
+from toolcrib.kinds.shell.watch import disk_files, hidden_in
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _ETC = ("alternatives", "ld.so.cache", "localtime", "os-release", "mime.types", "magic", "fonts", "java-*", "R")
@@ -89,8 +90,27 @@ class _Mounts:
         # Otherwise a write beside a working folder under /tmp would seem to succeed.
         if (parts := layout.workdir.parts)[1] == "tmp" and len(parts) > 3:
             self.cover(Path(*parts[:3]))
+        self._watched(layout)
         replaced = (Path(folder) for folder in self.read_only)
         self.read_only = [str(p) for p in replaced if not (p.is_relative_to(layout.workdir) or layout.covered(p))]
+
+    def _watched(self, layout: Layout) -> None:
+        if layout.disks:
+            for name, text in disk_files().items():
+                self._file(f"/run/watch/{name}", text, "0555" if name == "df" else "0444")
+            self._arguments += ["--setenv", "PATH", f"/run/watch:{PATH}"]
+        logs = sorted(set(layout.logs.values()))
+        # In order, since a folder that is hidden may hold another that is named.
+        for path in sorted([*logs, *hidden_in(logs, layout.private)]):
+            if path in logs:
+                self.bind(path, path, Access.FIXED)
+            else:
+                self.cover(path)
+        shown = [*logs, *map(Path, _SYSTEM)]
+        for named, real in sorted(layout.logs.items()):
+            if not any(named.is_relative_to(path) or path.is_relative_to(named) for path in shown):
+                shown.append(named)
+                self._arguments += ["--symlink", str(real), str(named)]
 
     def bind(self, source: Path, target: Path, access: Access) -> None:
         # By descriptor, since another command that is running could swap a path for a link.
@@ -111,11 +131,9 @@ class _Mounts:
     def finish(self) -> list[str]:
         return [*self._arguments, *(word for path in self.read_only for word in ("--remount-ro", path))]
 
-    def _file(self, path: str, text: str) -> None:
-        reader, writer = os.pipe()
-        os.write(writer, text.encode())
-        os.close(writer)
-        self._arguments += ["--file", str(self._hold(reader)), path]
+    def _file(self, path: str, text: str, mode: str = "0644") -> None:
+        os.pwrite(descriptor := self._hold(os.memfd_create(path)), text.encode(), 0)
+        self._arguments += ["--perms", mode, "--file", str(descriptor), path]
 
     def _hold(self, descriptor: int) -> int:
         self._stack.callback(os.close, descriptor)

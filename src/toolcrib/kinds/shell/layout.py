@@ -5,9 +5,9 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -27,7 +27,7 @@ _RUN_BY_NAME = re.compile(
     r"(gnu)?makefile|justfile|dockerfile|(docker-)?compose.*\.ya?ml|(pyproject|uv)\.toml|uv\.lock|setup\.cfg"
     r"|(tox|pytest)\.ini|requirements.*\.txt|package\.json|node_modules|__pycache__|.*\.(dist-info|egg-info)"
 )
-_SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/boot", "/usr/bin", "/usr/sbin", "/usr/lib")]
+SYSTEM = [Path(name) for name in ("/proc", "/sys", "/etc", "/boot", "/usr/bin", "/usr/sbin", "/usr/lib")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +121,9 @@ class Layout:
     """Folders that are mounted last, each with the path that it covers."""
     start: Path | None = None
     """Where the command starts, if not in the working folder."""
+    logs: Mapping[Path, Path] = field(default_factory=dict)
+    """Folders to show read-only, by the path that the manifest gives."""
+    disks: bool = False
 
     def covered(self, path: Path) -> bool:
         return any(path.is_relative_to(target) for _, target, _ in self.over)
@@ -141,16 +144,16 @@ class Layout:
 def open_workdir(written: str, setup: Setup) -> Path:
     asked = setup.root.absolute() / Path(written).expanduser()
     workdir, root = Path(os.path.realpath(asked)), setup.root.resolve()
-    off_limits = [setup.state_folder, *_tool_modules(setup), Path(__file__).parents[2], *_SYSTEM]
+    off_limits = [setup.state_folder, *_tool_modules(setup), Path(__file__).parents[2], *SYSTEM]
     off_limits += [
         p for p in (workdir, *workdir.parents) if p.name == ".git" or (_is_venv(p) and p not in root.parents)
     ]
-    if workdir in _homes() or any(workdir in folder.parents for folder in _SYSTEM):
+    if workdir in _homes() or any(workdir in folder.parents for folder in SYSTEM):
         raise SettingError(f'{workdir} is too wide for "workdir"; give it a folder such as files.', "workdir")
     for folder in off_limits:
         if workdir.is_relative_to(folder.resolve()):
             raise SettingError(f'"workdir" cannot be in {folder}, which is used outside the sandbox.', "workdir")
-    if any(step.is_symlink() and setup.files_folder.resolve() in step.parents for step in _traversed(asked)):
+    if any(step.is_symlink() and setup.files_folder.resolve() in step.parents for step in traversed(asked)):
         raise SettingError('"workdir" leads through a link in files/, which a command could redirect.', "workdir")
     # The first command makes it, so that a dry run does not.
     nearest = next(path for path in (workdir, *workdir.parents) if os.path.lexists(path))
@@ -174,9 +177,7 @@ def plan_layout(workdir: Path, setup: Setup, listing: Listing, hidden: Sequence[
     root = setup.root.resolve()
     search_path = [Path(entry).resolve() for entry in sys.path]
     roots = [*_import_roots(setup), *(path for path in search_path if path == workdir or path in root.parents)]
-    secret = [setup.manifest.absolute(), root / ".env", *root.glob(".env.*"), root / ".toolcrib", *_homes(), *hidden]
-    # Git's history holds the manifest too.
-    secret += [folder / ".git" for folder in (root, *root.parents) if os.path.lexists(folder / ".git")]
+    secret = [*secret_paths(setup), *hidden]
     programs = [Path(sys.prefix), Path(sys.executable).parent, Path(__file__).parents[2], *search_path]
     programs += [Path(folder) for folder in os.get_exec_path()]
     code = [path.absolute() for path in programs if os.path.exists(path) and not root.is_relative_to(path.resolve())]  # noqa: PTH110
@@ -184,7 +185,7 @@ def plan_layout(workdir: Path, setup: Setup, listing: Listing, hidden: Sequence[
     access: dict[Path, Access] = {}
     for paths, wanted in (([*code, *_tool_modules(setup)], Access.FIXED), (secret, Access.HIDDEN)):
         for path in paths:
-            *way, end = _traversed(path)
+            *way, end = traversed(path)
             steps = [(step, Access.FIXED if os.path.islink(step) else Access.PINNED) for step in way]  # noqa: PTH114
             for step, needed in (*steps, (end, wanted)):
                 if workdir in step.parents:
@@ -193,6 +194,18 @@ def plan_layout(workdir: Path, setup: Setup, listing: Listing, hidden: Sequence[
         access = dict(_foreign(listing)) | access
     private = [Path(os.path.realpath(path)) for path in (*_import_roots(setup), *secret)]
     return Layout(workdir, access, [path for path in roots if path.is_relative_to(workdir)], private, setup)
+
+
+def secret_paths(setup: Setup) -> list[Path]:
+    root = setup.root.resolve()
+    # Git's history holds the manifest too.
+    history = [folder / ".git" for folder in (root, *root.parents) if os.path.lexists(folder / ".git")]
+    return [setup.manifest.absolute(), root / ".env", *root.glob(".env.*"), root / ".toolcrib", *_homes(), *history]
+
+
+def is_secret_name(name: str) -> bool:
+    # Editors leave copies such as toolcrib.yaml~ about.
+    return name.lower().startswith((".", "toolcrib.y", "toolcrib.json"))
 
 
 def python_files(folder: Path) -> Iterator[tuple[str, int]]:
@@ -206,10 +219,7 @@ def python_files(folder: Path) -> Iterator[tuple[str, int]]:
 
 def _by_name(name: str, setup: Setup) -> Access:
     name = name.lower()
-    # Editors leave copies such as toolcrib.yaml~ about.
-    if name.startswith((".", "toolcrib.y", "toolcrib.json")) or name.lstrip("#").startswith(
-        setup.manifest.name.lower()
-    ):
+    if is_secret_name(name) or name.lstrip("#").startswith(setup.manifest.name.lower()):
         return Access.HIDDEN
     return Access.FIXED if name.endswith(_PYTHON) or _RUN_BY_NAME.fullmatch(name) else Access.OPEN
 
@@ -226,7 +236,7 @@ def _foreign(listing: Listing) -> Iterator[tuple[Path, Access]]:
             yield Path(entry.path), Access.FIXED
 
 
-def _traversed(path: Path) -> list[Path]:
+def traversed(path: Path) -> list[Path]:
     """Every entry that opening `path` passes, links included, up to the last one or the first that is missing."""
     waiting, here, passed = list(reversed(path.parts)), Path("/"), list[Path]()
     while waiting and len(passed) < 1000:
@@ -272,4 +282,4 @@ def _homes() -> list[Path]:
         homes.append(pwd.getpwuid(os.getuid()).pw_dir)
     # Service accounts have homes such as /nonexistent and /usr/sbin.
     found = [Path(home).resolve() for home in homes if home and os.path.isdir(home)]  # noqa: PTH112
-    return [home for home in found if home not in _SYSTEM]
+    return [home for home in found if home not in SYSTEM]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from toolcrib.core.errors import ToolError
 
-_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 _TICK = 0.05
 # Standard input is a pipe that only Toolcrib holds open, so however Toolcrib ends, `read` returns.
 _SUPERVISOR = """
@@ -118,12 +118,12 @@ def _start(job: Job, launch: Launch | None, status: int) -> "subprocess.Popen[by
     if launch and [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]:
         ulimits += f"; ulimit -u {2 * limits.processes} || ulimit -p {2 * limits.processes}"
     script = _SUPERVISOR.format(ulimits=ulimits, everyone=-1 if launch else 0)
-    path = _PATH if launch else os.environ.get("PATH", _PATH)
+    path = PATH if launch else os.environ.get("PATH", PATH)
     environment = {"PATH": path, "HOME": "/tmp" if launch else str(job.workdir), "LANG": "C.UTF-8", "TERM": "dumb"}
     sandbox = [*launch.arguments, "--json-status-fd", str(status), "--"] if launch else []
     try:
         return subprocess.Popen(
-            [*sandbox, "/bin/sh", "-c", script, shutil.which("bash", path=_PATH) or "/bin/sh", job.command],
+            [*sandbox, "/bin/sh", "-c", script, shutil.which("bash", path=PATH) or "/bin/sh", job.command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
