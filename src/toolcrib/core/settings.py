@@ -64,7 +64,7 @@ class ActionSettings(Settings):
     """`read` runs at once; `write` asks a person and is never repeated. Undeclared counts as `write`."""
     approval: Verdict | list[ApprovalRule] | None = None
     """`allow`, `ask`, `deny`, or rules that depend on the arguments. `deny` always wins."""
-    expires: Duration | None = None
+    expires: Duration | None = Field(None, exclude=True)
     """How long a call waits for approval, and how long an approval holds, such as `30m` or `2d`. By default `7d`."""
     idempotent: bool | None = None
     """Whether doing the write twice is the same as doing it once, so that it may run again after a crash."""

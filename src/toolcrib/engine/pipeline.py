@@ -37,7 +37,6 @@ _SILENT_WORKER = (
     "it sends the write when it wakes. Make sure that it has stopped before you say retry."
 )
 # What a person approves does not depend on these.
-_UNBOUND: JsonObject = {"triggers": True, "expires": True, "per_action": {"__all__": {"expires"}}}
 _STALE_SECONDS = 0.5
 
 _log = logging.getLogger("toolcrib")
@@ -124,7 +123,7 @@ class Pipeline:
         tool = action.tool
         async with asyncio.timeout(context.timeout):
             preview = await tool.preview(arguments, context) if tool.preview else arguments
-        definition = action.config.model_dump(mode="json", exclude=_UNBOUND) if action.config else None
+        definition = action.config.model_dump(mode="json", exclude={"triggers"}) if action.config else None
         if definition:
             definition["name"] = address.removesuffix(f".{tool.action}") if tool.action else address
         # Redacted first, so that a rotated token does not void an approval and no hash of a secret is stored.
