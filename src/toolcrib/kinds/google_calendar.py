@@ -17,6 +17,7 @@ from toolcrib.kinds.email.addresses import Mailbox, read_mailbox, split
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Paging, Service
 from toolcrib.kinds.http.identity import as_set, filled_in
 from toolcrib.kinds.http.service import adapted
+from toolcrib.kinds.time_zone import machine_zone
 
 _TIMES = "start: start.dateTime || start.date, end: end.dateTime || end.date"
 _ERRORS = Errors(
@@ -127,10 +128,8 @@ async def build(config: GoogleCalendarConfig, setup: Setup) -> list[Tool]:
 
 
 def _default_zone(config: GoogleCalendarConfig, setup: Setup) -> ZoneInfo:
-    from tzlocal import get_localzone_name
-
     try:
-        return read_zone(config.time_zone or setup.timezone or get_localzone_name() or "UTC")
+        return read_zone(config.time_zone or setup.timezone or machine_zone())
     except ToolError as error:
         raise SettingError(str(error), "time_zone") from None
 

@@ -20,6 +20,7 @@ from toolcrib.core.variables import VARIABLE
 from toolcrib.kinds import load_kind
 from toolcrib.kinds.http import HttpConfig
 from toolcrib.kinds.http.template import as_text, with_variables
+from toolcrib.kinds.time_zone import machine_zone
 
 FOLDER = Path(__file__).parent.parent / "presets"
 Checked = TypeVar("Checked", bound=BaseModel)
@@ -164,7 +165,7 @@ def _values(preset: Preset, config: PresetConfig, setup: Setup) -> dict[str, str
         if name not in preset.settings:
             text = f'the preset "{config.preset}" has no setting "{name}"{suggest(name, preset.settings)}'
             raise SettingError(text, "with", name)
-    values = {"timezone": setup.timezone or _machine_zone()}
+    values = {"timezone": setup.timezone or machine_zone()}
     for name, setting in preset.settings.items():
         values[name] = as_text(config.settings.get(name, "")).strip() or with_variables(setting.default or "", values)
         if setting.needed and not values[name]:
@@ -174,12 +175,6 @@ def _values(preset: Preset, config: PresetConfig, setup: Setup) -> dict[str, str
         if setting.secret:
             setup.secrets.add(values[name], name)
     return values
-
-
-def _machine_zone() -> str:
-    from tzlocal import get_localzone_name
-
-    return get_localzone_name() or "UTC"
 
 
 def _filled(value: Json, values: Mapping[str, str]) -> Json:
