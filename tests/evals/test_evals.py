@@ -143,6 +143,15 @@ async def test_no_command_writes_and_no_remote_agent_is_asked(site, setting):
     assert (mine.read_text(), remote.requests, outcome.problems) == ("mine", [], ())
 
 
+async def test_its_runs_come_from_the_eval_channel(site):
+    write(site, "")
+    events = []
+    with ScriptedModel("Done.") as model:
+        async with site.open(model) as crib:
+            await evaluate(crib, await plan(crib), on_event=events.append)
+    assert [event.data["channel"] for event in events if event.type == "run.started"] == ["eval"]
+
+
 async def test_json_in_a_code_fence_is_an_output(site):
     write(site, "answer: {output: {total: 3}}")
     assert (await outcomes(site, '```json\n{"total": 3}\n```'))[0].status == "passed"

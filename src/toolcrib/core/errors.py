@@ -36,6 +36,10 @@ class Unavailable(ToolcribError):
     """A tool or model cannot be used on this machine now: a variable, package or file is missing."""
 
 
+class Disabled(Unavailable):
+    """Switched off on purpose."""
+
+
 class Unreachable(ToolcribError):
     """A server of the cluster does not answer. A write that was under way may or may not be stored."""
 

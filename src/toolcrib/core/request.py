@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from toolcrib.core.values import JsonObject
 
+HISTORY_RUNS = 100
+"""The most earlier runs of a session that a model is shown, however large its window."""
 MAX_HOPS = 8
 """The most agents elsewhere that may have forwarded a request."""
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from toolcrib.core.documents import Pending
 from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageError
 from toolcrib.core.events import Listener
+from toolcrib.core.request import HISTORY_RUNS
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.conversation import Drive
@@ -22,9 +23,6 @@ from toolcrib.engine.team import Agent, Team
 from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import Masker
-
-HISTORY_RUNS = 100
-"""The most earlier runs of a session that a model is shown, however large its window."""
 
 
 class Engine:

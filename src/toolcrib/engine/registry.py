@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.core.arguments import argument_problems, compile_schema
-from toolcrib.core.errors import ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
+from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
 from toolcrib.core.settings import DEFAULT_EXPIRY, ActionSettings, ApprovalRule, ToolConfig, seconds_in
 from toolcrib.core.tools import Setup, Tool
 from toolcrib.core.values import JsonObject
@@ -48,10 +48,6 @@ class Action:
 class _Built:
     actions: list[Action]
     disabled: frozenset[str | None]
-
-
-class Disabled(Unavailable):
-    """Switched off on purpose."""
 
 
 class Registry:

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.core.arguments import compile_schema
-from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, suggest
+from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, Unavailable, suggest
 from toolcrib.core.messages import ToolHints, ToolSpec
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.history import tokens
-from toolcrib.engine.registry import Action, Disabled, Registry
+from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.selection import ToolSelector, with_triggers
 from toolcrib.manifest import AgentConfig, AgentEntry
 from toolcrib.search import Entry

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from toolcrib.core.documents import ToolInfo
-from toolcrib.core.errors import ManifestError, NotFound, SettingError, Unavailable, UsageError, suggest
+from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, Unavailable, UsageError, suggest
 from toolcrib.core.tool_names import REQUEST_SCHEMA
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.engine.registry import Disabled
 from toolcrib.evals.cases import Case, ExpectedCall, default_file, read_cases
 from toolcrib.evals.judging import covers
 from toolcrib.evals.matching import MATCHERS, contains, is_matcher

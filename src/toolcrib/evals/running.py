@@ -12,6 +12,7 @@ from typing import Literal
 from toolcrib.core.documents import Run
 from toolcrib.core.errors import ToolcribError
 from toolcrib.core.events import Event, Listener, new_id
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.evals.judging import judge, judge_pick
 from toolcrib.evals.planning import Trial
@@ -100,18 +101,17 @@ async def _run(crib: Workspace, trial: Trial, model: str | None, listener: Liste
             # Cancelling takes effect at the next wait, by when the call or a child's request would have begun.
             raise asyncio.CancelledError
 
-    task = asyncio.create_task(
-        crib.run(
-            case.agent,
-            case.prompt,
-            model=model,
-            client=case.client,
-            run_id=run_id,
-            history=[(turn.prompt, turn.answer) for turn in case.history],
-            dry_run=True,
-            on_event=listen,
-        )
+    request = RunRequest(
+        agent=case.agent,
+        prompt=(Part(case.prompt),),
+        principal=Principal(verified=case.client),
+        origin=Origin("eval"),
+        history=[(turn.prompt, turn.answer) for turn in case.history],
+        model=model,
+        dry_run=True,
+        run_id=run_id,
     )
+    task = asyncio.create_task(crib.submit(request, listen))
     try:
         return await task
     except asyncio.CancelledError:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from toolcrib.core.documents import CallRecord, Run
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
+from toolcrib.core.request import HISTORY_RUNS
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing.disk import content_of, editing, replace_file
 from toolcrib.editing.manifest import rewritten
-from toolcrib.engine.engine import HISTORY_RUNS
 from toolcrib.evals.cases import default_file, read_cases
 from toolcrib.evals.judging import tool_calls
 from toolcrib.evals.matching import literal

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from toolcrib.core.documents import ToolInfo
-from toolcrib.core.errors import ManifestError, SettingError, Unavailable, UsageError
+from toolcrib.core.errors import Disabled, ManifestError, SettingError, Unavailable, UsageError
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tool_names import model_names
 from toolcrib.core.tools import Setup
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.model_pool import label
-from toolcrib.engine.registry import Action, Disabled, Registry
+from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.selection import FOR_A_PROMPT
 from toolcrib.engine.team import Agent
 from toolcrib.manifest import AgentEntry, ToolEntry
