@@ -249,12 +249,14 @@ class Service:
     async def start(self, caller: Caller, request: RunRequest, idempotency_key: str | None = None) -> Job[Run]:
         """Returns once the run is stored. What the request says of its principal counts only as claimed details.
 
-        A tool may be given by its name for a model. With `stream_text`, a `follow` that begins at once gets the text.
+        A tool may be given by its name for a model. With neither a tool nor an agent, an agent is picked for the
+        prompt. With `stream_text`, a `follow` that begins at once gets the text.
         """
-        if request.agent is None:
+        caller.require("admin", "user")
+        if request.tool:
             with self.using() as crib:
                 request = replace(request, tool=await tool_names.address_of(crib, caller, request.tool))
-        else:
+        elif request.agent is not None:
             caller.require_agent(request.agent)
         if request.model or request.dry_run or request.approved_by:
             caller.require("admin")
@@ -290,7 +292,26 @@ class Service:
         if request.session:
             await self._require_entry(caller, request.session)
         self.jobs.admit(caller)
-        return await self.drive(caller, run_id, lambda crib, tell: crib.submit(replace(request, run_id=run_id), tell))
+
+        async def submit(crib: Workspace, tell: Listener) -> Run:
+            # Within the job, so that asking a model to pick counts against the limits, and a retry never gets here.
+            picks = request.agent is None and not request.tool
+            agent = await self._pick_agent(crib, caller, request) if picks else request.agent
+            return await crib.submit(replace(request, agent=agent, run_id=run_id), tell)
+
+        return await self.drive(caller, run_id, submit)
+
+    async def _pick_agent(self, crib: Workspace, caller: Caller, request: RunRequest) -> str:
+        """A prompt that fits no agent by itself, such as "Yes, do that", stays with its session's latest one."""
+        agents = crib.manifest.agents
+        granted = [name for name in agents if caller.may_run(name) and agents[name].config.enabled]
+        try:
+            return await crib.pick_agent(request.text, granted)
+        except UsageError:
+            for run in await crib.runs(session=request.session, owner=caller.owner) if request.session else ():
+                if run.agent and run.agent in granted:
+                    return run.agent
+            raise
 
     async def drive(
         self, caller: Caller, run_id: str, work: Callable[[Workspace, Listener], Awaitable[Run]]
@@ -459,7 +480,7 @@ class Service:
 def _essentials(request: RunRequest) -> JsonObject:
     """What a retry must have in common with the first request. Its digest is stored."""
     shared = {"session": request.session, "client": request.principal.details or None, "dry_run": request.dry_run}
-    if request.agent is None:
+    if request.tool:
         return shared | {"tool": request.tool, "arguments": request.arguments or {}, "approved_by": request.approved_by}
     return shared | {"agent": request.agent, "prompt": request.text, "history": request.history, "model": request.model}
 

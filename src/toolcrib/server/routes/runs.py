@@ -42,7 +42,8 @@ class Delivery(Strict):
 
 
 class NewRun(Delivery):
-    agent: str = Field(max_length=200)
+    agent: str | None = Field(None, max_length=200)
+    """By default, the one that fits the prompt among those that the key may use."""
     prompt: str
     session_id: str | None = None
     """Runs in one session share their history. By default a run has a new one."""
