@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from toolcrib.core.errors import ToolError as ToolError
     from toolcrib.core.events import Event as Event
     from toolcrib.core.results import Result as Result
+    from toolcrib.core.settings import FormField as FormField
     from toolcrib.core.settings import ToolConfig as ToolConfig
     from toolcrib.core.tools import CallContext as CallContext
     from toolcrib.core.tools import Kind as Kind
@@ -28,7 +29,7 @@ _HOMES = {
     "core.errors": ("ManifestError", "OutcomeUnknown", "ToolcribError", "ToolError"),
     "core.events": ("Event",),
     "core.results": ("Result",),
-    "core.settings": ("ToolConfig",),
+    "core.settings": ("FormField", "ToolConfig"),
     "core.tools": ("CallContext", "Kind", "Setup", "Tool"),
     "workspace": ("BlockingWorkspace", "ToolRegistry", "Workspace"),
 }

@@ -9,6 +9,8 @@ import toolcrib.console
 from toolcrib.console import charts, diagram
 from toolcrib.console.language import catalogue
 from toolcrib.core.table import Table
+from toolcrib.editing.kinds import kind_for, runs_code
+from toolcrib.kinds import kind_names, plugin_names
 from toolcrib.kinds.preset import list_presets
 
 FOLDER = Path(toolcrib.console.__file__).parent
@@ -19,7 +21,13 @@ def test_every_string_is_translated(code):
     sources = "".join(file.read_text() for pattern in ("*.py", "*.html") for file in FOLDER.rglob(pattern))
     used = {"".join(found) for found in re.findall(r"""\b_\(\s*(?:"(.+?)"|'(.+?)')\s*[,)]""", sources)}
     for preset in list_presets().values():
-        used |= {preset.description, *(setting.description for setting in preset.settings.values())}
+        used.add(preset.description)
+    entries = [{"kind": name} for name in set(kind_names()) - {"preset", *plugin_names()}]
+    entries += [{"kind": "http", key: "x"} for key in ("actions", "base_url", "file", "form", "query", "text")]
+    for entry in [*entries, *({"preset": name} for name in list_presets())]:
+        for one in [] if runs_code(entry, FOLDER) else kind_for(entry).config.console_form(entry, FOLDER):
+            used |= {one.label, one.help, *one.choices.values()}
+    used -= {"", "A2A", "STARTTLS", "TLS", "Toolcrib"}
     assert catalogue(code).keys() == used
     for english, translated in catalogue(code).items():
         assert sorted(re.findall(r"\{\w*\}", english)) == sorted(re.findall(r"\{\w*\}", translated))

@@ -48,6 +48,31 @@ def test_credentials_in_portuguese_go_to_dotenv_and_ordinary_values_stay(office,
     assert "afternoon" in office.text and "afternoon" not in office.env and b"afternoon" in journal
 
 
+@pytest.mark.parametrize("way", ["typed", "imported"])
+@pytest.mark.parametrize("body", [{"senha": 123456, "conta": 778899}, {"logins": [{"password": 123456}], "n": 778899}])
+def test_a_credential_that_is_a_number_goes_to_dotenv_and_is_sent_as_a_number(office, admin, way, body):
+    if way == "typed":
+        form = new(admin, "request") | {"url": office.web.url, "body": json.dumps(body)}
+    else:
+        form = imported(admin, f"curl {office.web.url} --json '{json.dumps(body)}'")
+    page = admin.post("/tools/save", form, name="loja")
+    admin.post("/tools/save", hidden(page), description="Saved again.")
+    office.web.on("*", {"echo": 123456})
+    assert sent(office, admin, "loja").json == body
+    shown = page.text + admin.post("/bench/preview", admin.opened("loja")).text
+    journal = b"".join(file.read_bytes() for file in office.manifest.parent.glob(".toolcrib/*") if file.is_file())
+    assert office.env.count("=123456\n") == 1 and "123456" not in office.text + shown and b"123456" not in journal
+    assert "778899" in office.text
+
+
+@pytest.mark.parametrize(("value", "status"), [("654321", 200), ("012345", 422), ("true", 422), ("many", 422)])
+def test_such_a_credential_is_replaced_only_by_a_number(office, admin, value, status):
+    admin.post("/tools/save", new(admin, "request"), url=office.web.url, body='{"senha": 123456}', name="loja")
+    assert entry(office, "loja")["body"] == {"senha": {"$number": "${LOJA_SENHA}"}}
+    assert admin.post("/tools/save", admin.opened("loja") | {"secret:LOJA_SENHA": value}).status_code == status
+    assert sent(office, admin, "loja").json == {"senha": 654321 if status == 200 else 123456}
+
+
 def test_a_box_says_which_is_which_and_follows_a_rename(office, admin):
     typed = {"url": office.web.url, "body": "", "headers": '{"X-Door": "sesame", "X-Store": "Xk9mP2vLq8Rt5Wn3"}'}
     form = new(admin, "request") | typed

@@ -4,16 +4,16 @@ import re
 from dataclasses import replace
 
 from toolcrib.console.forms.fields import Problems
-from toolcrib.console.forms.kinds import kind_of
 from toolcrib.console.forms.tool import ToolForm
 from toolcrib.console.request import PageRequest
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.editing.kinds import kind_for
 from toolcrib.editing.variables import choose_names, renamed, variables_in
-from toolcrib.kinds import load_kind
 from toolcrib.manifest import Manifest, ToolEntry
 from toolcrib.manifest.entries import Place
+from toolcrib.manifest.load import kind_of
 from toolcrib.manifest.secret_rules import declared_in, find_secrets
 from toolcrib.manifest.source import Items, Table, overlay
 from toolcrib.manifest.validation import validate
@@ -25,7 +25,7 @@ def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     """Raises Problems. The entry is switched on, and the profile in service is laid over it."""
     live = form.manifest
     # Each field gets a line of its own, so that a problem's line says which field it is about.
-    lines = {one.name: number for number, one in enumerate(form.layout.fields, 1)}
+    lines = {one.path: number for number, one in enumerate(form.layout.fields, 1)}
     profile = ((document.get("profiles") or {}).get(live.profile) or {}).get("tools") or {}
     # As when it is saved, a new value must not reach another entry that has a variable of that name.
     names = choose_names(
@@ -35,7 +35,7 @@ def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     variables = {**live.variables, **{names[name]: value for name, value in form.new_secrets.values.items()}}
     declared = {names.get(key, key): said for key, said in form.new_secrets.declared.items()}
     secrets = find_secrets([source, document], variables, declared_in(document) | declared)
-    kind, place = load_kind(kind_of(source)), Place("form", f'tool "{form.name}"', source)
+    kind, place = kind_for(source), Place("form", f'tool "{form.name}"', source)
     try:
         config, lack = validate(kind.config, {**source, "kind": kind_of(source), "enabled": True}, place, variables)
     except ManifestError as error:

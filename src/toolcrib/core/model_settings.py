@@ -17,7 +17,8 @@ class ModelConfig(Settings):
     api_key: str | None = Field(None, repr=False)
     """The API key. Left out, it is read from the provider's usual variable."""
     calling: Annotated[Literal["native", "constrained", "tagged"], AnyCase] | None = None
-    """How the model calls tools. Each provider has a default."""
+    """How the model calls tools: the API's own tool calls (`native`), JSON forced by a schema (`constrained`) or
+    tags in its text (`tagged`). Each provider has a default."""
     trusted: bool | None = None
     """Whether the model may see personal identifiers. Only `local` is trusted by default."""
     context: int | None = Field(None, ge=512)

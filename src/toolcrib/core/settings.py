@@ -1,6 +1,9 @@
 """The settings that every tool entry takes, whatever its kind."""
 
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -59,9 +62,9 @@ class ApprovalRule(Settings):
 
 class ActionSettings(Settings):
     enabled: bool = True
-    """`false` takes it off offer without deleting it."""
+    """`false` turns it off without deleting it."""
     effect: Effect | None = None
-    """`read` runs at once; `write` asks a person and is never repeated. Undeclared counts as `write`."""
+    """`read` runs at once. `write`, the default, asks a person first and is never repeated."""
     approval: Verdict | list[ApprovalRule] | None = None
     """`allow`, `ask`, `deny`, or rules that depend on the arguments. `deny` always wins."""
     expires: Duration | None = Field(None, exclude=True)
@@ -71,7 +74,28 @@ class ActionSettings(Settings):
     timeout: float | None = Field(None, gt=0, le=86_400)
     """Seconds a call may take."""
     triggers: TextList = []
-    """Example questions that should bring this tool up."""
+    """Example requests that this tool is for. They help the model and tool search to choose it."""
+
+
+ConsoleAccess = Literal["view", "edit", "create"]
+Widget = Literal["text", "code", "prose", "lines", "list", "json", "any", "number", "choice", "secret"]
+
+
+@dataclass(frozen=True, slots=True)
+class FormField:
+    """How the console shows one setting. What is left out comes from the config class's field of that name."""
+
+    name: str
+    """The key, or `outer.inner`."""
+    label: str = ""
+    """Without one, the field's title and docstring are the label and the help."""
+    widget: Widget = "text"
+    help: str = ""
+    example: str = ""
+    required: bool = False
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """Labels by value."""
+    width: Literal["full", "half", "narrow", "wide"] = "full"
 
 
 class ToolConfig(ActionSettings):
@@ -80,6 +104,13 @@ class ToolConfig(ActionSettings):
     template_fields: ClassVar[frozenset[str]] = frozenset()
     """Fields whose `${NAME}` the loader checks but leaves in place, for a kind that fills them together with
     `{{ arguments }}` in one pass."""
+    console_access: ClassVar[ConsoleAccess] = "view"
+    """`edit` lets the console change entries, and `create` also add them. Set it only where no value of a setting
+    can make the server run code. A subclass does not inherit it."""
+    code_fields: ClassVar[frozenset[str]] = frozenset()
+    """Keys that do run code. They are in no form, and an entry that has one can only be viewed."""
+    console_fields: ClassVar[Sequence[FormField] | None] = None
+    """The kind's own part of the console's form. By default, all of its settings."""
 
     name: Name
     """What agents and commands call this entry."""
@@ -89,3 +120,9 @@ class ToolConfig(ActionSettings):
     """What it is for, in words that help a model choose it."""
     per_action: dict[str, ActionSettings] = {}
     """`enabled`, `effect`, `approval`, `expires`, `idempotent`, `timeout` and `triggers` for single actions."""
+
+    @classmethod
+    def console_form(cls, entry: Mapping[str, Any], root: Path) -> Sequence[FormField]:
+        """Override it where the fields depend on what the entry has so far. `root` is the workspace's folder."""
+        own = (info.alias or name for name, info in cls.model_fields.items() if name not in ToolConfig.model_fields)
+        return [FormField(key) for key in own] if cls.console_fields is None else cls.console_fields

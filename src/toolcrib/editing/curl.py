@@ -211,7 +211,7 @@ def _typed(media_type: str, default: str) -> JsonObject:
 
 
 def _is_fixed_name(name: str) -> bool:
-    return not MARKED.search(name) and "{{" not in name and "${" not in name and name not in ("$if", "$each")
+    return not MARKED.search(name) and "{{" not in name and "${" not in name and name not in ("$if", "$each", "$number")
 
 
 def _multipart(command: Command, notes: list[str]) -> JsonObject:
@@ -272,7 +272,7 @@ def _json_body(data: str, media_type: str) -> JsonObject:
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
-    # A variable is text, so a credential that is a number can only be hidden in a body that is text.
+    # A credential that is a number becomes a variable with no quotes around it, which only text can hold.
     numbers = any(type(value) is int and is_secret(str(value), "data", name) for name, value in pairs)
     if numbers or len(dict(pairs)) < len(pairs) or not all(_is_fixed_name(name) for name, _ in pairs):
         raise ValueError("it would not be sent as it is written")

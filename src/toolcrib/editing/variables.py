@@ -18,6 +18,7 @@ from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.core.variables import VARIABLE
 from toolcrib.editing.disk import content_of, editing, replace_file
 from toolcrib.manifest.environment import read_variables
+from toolcrib.manifest.load import kind_of
 from toolcrib.manifest.secret_rules import Declared, Setting, decoded, settings_in, values_in
 
 
@@ -140,16 +141,17 @@ class NewSecrets:
 
     def lift(self, entry: JsonObject, keys: Collection[str] | None = None) -> JsonObject:
         """A copy with a variable in place of each secret that is written out, or each under one of `keys`."""
-        lifted = copy.deepcopy(entry)
+        lifted, is_http = copy.deepcopy(entry), kind_of(entry) == "http"
         for setting in settings_in(entry):
-            # A variable is text, so it cannot stand for a number.
-            if (keys is None or setting.path[0] in keys) and not setting.is_number:
-                text = self._without_secrets(setting, encodes=entry.get("kind") == "http")
+            # A variable is text. Only the `http` kind has a way to send one as a number.
+            if (keys is None or setting.path[0] in keys) and (is_http or not setting.is_number):
+                text = self._without_secrets(setting, encodes=is_http)
                 if text != setting.text:
                     table: Json = lifted
                     for key in setting.path[:-1]:
                         table = table[key]
-                    table[setting.path[-1]] = text
+                    is_bare_number = setting.is_number and setting.path[-1] != "$number"
+                    table[setting.path[-1]] = {"$number": text} if is_bare_number else text
         return lifted
 
     def _without_secrets(self, setting: Setting, *, encodes: bool) -> str:

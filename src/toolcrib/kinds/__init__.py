@@ -17,6 +17,11 @@ def kind_names() -> list[str]:
     return sorted(_registered())
 
 
+def plugin_names() -> list[str]:
+    """The kinds of other packages."""
+    return [name for name in kind_names() if not _registered()[name].module.startswith("toolcrib.")]
+
+
 def load_kind(name: str) -> Kind[Any]:
     if name not in _registered():
         raise SettingError(f'unknown kind "{name}"{suggest(name, _registered())}', "kind")

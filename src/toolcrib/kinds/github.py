@@ -7,7 +7,7 @@ from pydantic import Field
 
 from toolcrib.core.errors import SettingError
 from toolcrib.core.results import Result
-from toolcrib.core.settings import ToolConfig
+from toolcrib.core.settings import FormField, ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Service
@@ -74,6 +74,9 @@ _SEARCH = HttpAction(
 
 class GitHubConfig(ToolConfig):
     """GitHub issues. The preset `github` stands for this kind."""
+
+    console_access = "create"
+    console_fields = (FormField("token", "Token"), FormField("repo", "Repository", "code", example="acme/shop"))
 
     token: str = Field(min_length=1, repr=False)
     """A personal access token that may read and write issues."""

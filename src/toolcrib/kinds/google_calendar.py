@@ -10,7 +10,7 @@ from pydantic import Field
 
 from toolcrib.core.errors import SettingError, ToolError
 from toolcrib.core.results import Result
-from toolcrib.core.settings import ToolConfig
+from toolcrib.core.settings import FormField, ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.email.addresses import Mailbox, read_mailbox, split
@@ -96,6 +96,14 @@ _WRITTEN = re.compile(r"[12]\d{3}-\d\d-\d\d(?P<time>[T ]\d\d.*)?")
 
 class GoogleCalendarConfig(ToolConfig):
     """Google Calendar events. The preset `google_calendar` stands for this kind."""
+
+    console_access = "create"
+    console_fields = (
+        FormField("client_id", "Client ID", "code"),
+        FormField("client_secret", "Client secret", width="half"),
+        FormField("refresh_token", "Refresh token", width="half"),
+        FormField("calendar", "Calendar", "code"),
+    )
 
     client_id: str = Field(min_length=1)
     """The id of an OAuth client."""

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from toolcrib.core.errors import ToolError, suggest
 from toolcrib.core.results import Result
-from toolcrib.core.settings import ToolConfig
+from toolcrib.core.settings import FormField, ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpError, HttpRequest, HttpService, Paging, Service
@@ -84,6 +84,14 @@ _MOVE = HttpAction(
 
 class JiraConfig(ToolConfig):
     """Jira Cloud issues. The preset `jira` stands for this kind."""
+
+    console_access = "create"
+    console_fields = (
+        FormField("base_url", "Base address", "code"),
+        FormField("email", "E-mail address", width="half"),
+        FormField("token", "Token", width="half"),
+        FormField("project", "Project", "code"),
+    )
 
     base_url: str
     """The site's address, such as `https://example.atlassian.net`."""

@@ -13,7 +13,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from toolcrib.core.errors import SettingError, suggest
-from toolcrib.core.settings import ActionSettings, Settings, TextList, ToolConfig
+from toolcrib.core.settings import ActionSettings, FormField, Settings, TextList, ToolConfig
 from toolcrib.core.tools import Kind, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, parse
 from toolcrib.core.variables import VARIABLE
@@ -23,6 +23,18 @@ from toolcrib.kinds.http.template import as_text, with_variables
 from toolcrib.kinds.time_zone import machine_zone
 
 FOLDER = Path(__file__).parent.parent / "presets"
+_LABELS = {
+    "account_sid": "Account SID",
+    "api_key": "API key",
+    "base_url": "Base address",
+    "client_id": "Client ID",
+    "email": "E-mail address",
+    "phone_number_id": "Phone number ID",
+    "region": "Country",
+    "repo": "Repository",
+    "token_url": "Token address",
+    "url": "Address",
+}
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
@@ -31,6 +43,8 @@ def _empty_for_null(value: object) -> object:
 
 
 class PresetConfig(ToolConfig):
+    console_access = "create"
+
     preset: str = Field(min_length=1)
     """The name of a built-in preset, or the path of a `.yaml` file in the workspace."""
     settings: dict[str, Annotated[str | bool, BeforeValidator(_empty_for_null)]] = Field(
@@ -41,6 +55,20 @@ class PresetConfig(ToolConfig):
     """The actions to offer; by default all."""
     ca_file: str = ""
     """A PEM file of certificate authorities to trust besides the system's."""
+
+    @classmethod
+    def console_form(cls, entry: Mapping[str, Any], root: Path) -> list[FormField]:
+        return [
+            FormField(
+                f"with.{name}",
+                _LABELS.get(name, name.replace("_", " ").capitalize()),
+                "secret" if setting.secret else "code",
+                setting.description,
+                "" if "${" in (setting.default or "") else setting.default or "",
+                setting.needed,
+            )
+            for name, setting in find_preset(str(entry["preset"]), root).settings.items()
+        ]
 
 
 class PresetSetting(Settings):

@@ -50,6 +50,11 @@ def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: st
     return Manifest(path.absolute(), variables, secrets, models, tools, agents, *settings, whatsapp, profile, cluster)
 
 
+def kind_of(entry: Mapping[str, Any]) -> str:
+    implied = next((kind for key, kind in IMPLIED_KINDS.items() if key in entry), "")
+    return str(entry.get("kind") or implied).strip().lower()
+
+
 def model_from_text(text: str, place: Place) -> ModelEntry:
     """The short form, `provider:model`."""
     provider, _, model = (part.strip() for part in text.partition(":"))
@@ -188,8 +193,7 @@ class _Reader:
                 yield model_from_text(fill(text, self.variables), place)
 
     def tool(self, name: str, raw: Table, place: Place) -> ToolEntry:
-        implied = next((kind for key, kind in IMPLIED_KINDS.items() if key in raw), "")
-        if not (kind_name := str(raw.get("kind") or implied).strip().lower()):
+        if not (kind_name := kind_of(raw)):
             choices = ["kind", *IMPLIED_KINDS]
             if near := next((key for key in raw if suggest(key, choices).endswith("?") and key != "action"), None):
                 raise ManifestError(f'{place.at(near)}: unknown key "{near}" in {place.what}{suggest(near, choices)}')

@@ -96,7 +96,7 @@ def find_secrets(document: Any, variables: Mapping[str, str], declared: Declared
             label = one.variable or setting.name
             if declared and ruling(declared, one.variable, f"{setting.entry}.{one.name}", one.name) is False:
                 public.add(one.text)
-            elif one.secret and setting.is_number:
+            elif one.secret and _is_sent_as_number(one, setting):
                 numbers[int(one.text)] = label
             elif one.secret:
                 hidden += [(text, label) for text in _readings(one.text, setting.text, one.span[0])]
@@ -112,6 +112,12 @@ def find_secrets(document: Any, variables: Mapping[str, str], declared: Declared
     for number, label in numbers.items():
         secrets.add_number(number, label)
     return secrets
+
+
+def _is_sent_as_number(one: Value, setting: Setting) -> bool:
+    """In a JSON body, or with no quotes around it in one that is written as text."""
+    is_bare = setting.text[max(one.span[0] - 40, 0) : one.span[0]].rstrip().endswith('":')
+    return (setting.is_number or is_bare) and bool(re.fullmatch(r"-?[1-9]\d{0,99}", one.text.strip()))
 
 
 def _in_the_environment(variables: Mapping[str, str], declared: Declared) -> Iterator[tuple[str, str]]:
@@ -142,7 +148,9 @@ def ruling(declared: Declared, *names: str) -> bool | None:
 def settings_in(
     value: Any, entry: str = "", path: KeyPath = (), name: str = "", place: Place | None = "setting"
 ) -> Iterator[Setting]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.keys() == {"$number"}:
+        yield Setting(entry, (*path, "$number"), name, str(value["$number"]), place, is_number=True)
+    elif isinstance(value, dict):
         keyed_by_name = place == "setting" and name in _KEYED_BY_NAME and path[-1] == name
         for key, item in value.items():
             inner = _place_under(key, item) if place == "setting" and not keyed_by_name else place

@@ -14,7 +14,7 @@ class Limits(Settings):
     steps: int = Field(20, ge=1)
     """Model replies in one run, those of the agents it delegates to included."""
     corrections: int = Field(3, ge=0)
-    """Further attempts after a failed one."""
+    """How many times the model may try again after a failed call."""
     tokens: int = Field(1_000_000, ge=1)
     """Tokens in and out in one run, those of the agents it delegates to included."""
     seconds: float = Field(900, gt=0)
@@ -54,17 +54,17 @@ class AgentConfig(Settings):
     max_tools: int = Field(20, ge=1)
     """With more tools than this, the model is offered the few that fit a request, and can search for the rest."""
     tool_results: Annotated[Literal["worded", "raw"], AnyCase] = "worded"
-    """`worded`: the model puts results into words. `raw`: the first successful result is the answer, as it is."""
+    """`worded`: the model writes the answer from the results. `raw`: the first successful result is the answer."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer has to fit. The run's `output` then holds it as data."""
     limits: Limits = Field(default_factory=Limits)
-    """When a run gives up."""
+    """Caps on a run's steps, tokens and time."""
     block: list[IdentifierClass] = []
-    """Classes of personal identifier that this agent never handles, whatever its model."""
+    """Kinds of personal identifier that are removed before any model of this agent sees them."""
     triggers: TextList = []
-    """Example requests that should bring this agent up."""
+    """Example requests that this agent is for. They help the model and tool search to choose it."""
     enabled: bool = True
-    """`false` takes it off offer without deleting it."""
+    """`false` turns it off without deleting it."""
 
     @model_validator(mode="after")
     def _one_kind_of_answer(self) -> Self:
@@ -110,7 +110,7 @@ Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 class Cluster(Settings):
     journal: Trimmed = Field("", repr=False)
-    """The URL of a PostgreSQL database for the journal. With both this and `temporal` empty, it is one machine."""
+    """The URL of a PostgreSQL database for the journal. Leave this and `temporal` empty to run on one machine."""
     temporal: Trimmed = ""
     """Temporal's address, as host:port."""
     namespace: Trimmed = "default"
@@ -133,11 +133,11 @@ class Profile(Settings):
     models: dict[str, Any] = {}
     """Models to replace or add, by name."""
     tools: dict[str, dict[str, Any]] = {}
-    """Settings to lay over tool entries, by name."""
+    """Settings that override those of tools, by name."""
     agents: dict[str, dict[str, Any]] = {}
-    """Settings to lay over agents, by name."""
+    """Settings that override those of agents, by name."""
     cluster: dict[str, Any] = {}
-    """Settings to lay over `cluster`."""
+    """Settings that override those of `cluster`."""
 
 
 class Document(Settings):
@@ -156,7 +156,7 @@ class Document(Settings):
     timezone: str | None = None
     """The IANA time zone in which agents are told the date and time. By default, the machine's."""
     secrets: dict[str, StrictBool] = {}
-    """`true` or `false` for a variable, a header or field, or `TOOL.FIELD`: whether its value is a secret."""
+    """Overrides whether a value counts as a secret. A key is a variable, a header or field, or `TOOL.FIELD`."""
     privacy: Privacy = Field(default_factory=Privacy)
     """How personal identifiers are found."""
     history: History = Field(default_factory=History)

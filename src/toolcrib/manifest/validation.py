@@ -128,12 +128,15 @@ def _keys_at(settings: type[BaseModel], path: KeyPath) -> list[str]:
     fields = {field.alias or name: field for name, field in settings.model_fields.items()}
     for position, step in enumerate(path):
         if step in fields:
-            inner = _classes_in(fields[str(step)].annotation)
+            inner = filter(is_model, types_in(fields[str(step)].annotation))
             return [key for nested in inner for key in _keys_at(nested, path[position + 1 :])]
     return list(fields)
 
 
-def _classes_in(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [found for argument in get_args(annotation) for found in _classes_in(argument)]
+def types_in(annotation: Any) -> list[Any]:
+    """An annotation, and every type inside it."""
+    return [annotation, *(found for argument in get_args(annotation) for found in types_in(argument))]
+
+
+def is_model(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, BaseModel)

@@ -1,17 +1,15 @@
 """Arguments: declaring those that a request's placeholders name, and typing values for them on the bench."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
-from toolcrib.console.forms.fields import Field, Problems, Widget, is_untouched, read_json
+from toolcrib.console.forms.fields import Field, Problems, is_untouched
 from toolcrib.console.language import _
-from toolcrib.core.errors import SettingError
+from toolcrib.core.settings import Widget
 from toolcrib.core.values import Json, JsonObject, dump
-from toolcrib.kinds.http.template import Parser, as_list
+from toolcrib.editing.kinds import placeholders_in
 
 TYPES = ("string", "integer", "number", "boolean", "array", "object", "any")
-_TEMPLATES = "base_url url query headers body form multipart text file message save_as".split()
 _LONG = frozenset("body text request sql command message description content".split())
 
 
@@ -25,13 +23,8 @@ class Argument:
 
 
 def declared_in(entry: JsonObject) -> list[Argument]:
-    parser = Parser({})
-    for key in _TEMPLATES:
-        # Building the tool reports it, beside its field.
-        with suppress(SettingError):
-            parser.value(entry.get(key), (key,))
     arguments = []
-    for name in parser.arguments:
+    for name in placeholders_in(entry):
         schema = _schema(entry, name)
         kind = schema.get("type", "" if schema.keys() - {"description", "required"} else "string")
         optional = schema.get("required") is False or "default" in schema
@@ -69,7 +62,8 @@ def inputs_for(parameters: JsonObject) -> list[Field]:
     for name, schema in parameters.get("properties", {}).items():
         schema = schema if isinstance(schema, dict) else {}
         options = [schema, *(option for option in schema.get("anyOf", ()) if isinstance(option, dict))]
-        types = {kind for option in options for kind in as_list(option.get("type", []))} - {"null"}
+        written = [option.get("type", []) for option in options]
+        types = {kind for one in written for kind in (one if isinstance(one, list) else [one])} - {"null"}
         values = schema.get("enum") or ([True, False] if types == {"boolean"} else [])
         choices = {dump(value): _shown(value) for value in values if value is not None}
         widget: Widget = "number" if types <= {"integer", "number"} else "json"
@@ -87,6 +81,7 @@ def inputs_for(parameters: JsonObject) -> list[Field]:
                 _shown(schema["default"]) if schema.get("default") is not None else example,
                 name in parameters.get("required", ()),
                 {"": "", **choices},
+                values={dump(value): value for value in values},
             )
         )
     return fields
@@ -98,7 +93,7 @@ def values_for(parameters: JsonObject, typed: Mapping[str, str]) -> JsonObject:
     for one in inputs_for(parameters):
         try:
             if (text := typed.get(one.name, "")).strip():
-                values[one.label] = read_json(text) if one.widget == "choice" else one.read(text)
+                values[one.label] = one.read(text)
             elif one.required:
                 problems[one.name] = _("Fill this in.")
         except ValueError as error:

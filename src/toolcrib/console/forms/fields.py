@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from toolcrib.console.language import _
 from toolcrib.core.errors import UsageError
+from toolcrib.core.settings import FormField
 from toolcrib.core.values import Json, JsonObject, parse
-
-Widget = Literal["text", "code", "prose", "lines", "list", "json", "any", "number", "choice", "secret"]
 
 
 class Problems(UsageError):
@@ -25,19 +23,17 @@ class Problems(UsageError):
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
-    name: str
-    """The key, or `outer.inner`."""
-    label: str
-    widget: Widget = "text"
-    help: str = ""
-    example: str = ""
-    required: bool = False
-    choices: Mapping[str, str] = field(default_factory=dict)
-    width: Literal["full", "half", "narrow", "wide"] = "full"
+class Field(FormField):
+    values: Mapping[str, Json] = field(default_factory=dict)
+    """What each of `choices` stands for, where that is not its own text."""
+
+    @property
+    def path(self) -> str:
+        """In the entry. The name in the page may have a dot before it."""
+        return self.name.removeprefix(".")
 
     def value_in(self, entry: JsonObject) -> Json:
-        outer, _dot, key = self.name.rpartition(".")
+        outer, _dot, key = self.path.rpartition(".")
         table = entry.get(outer) if outer else entry
         return table.get(key) if isinstance(table, dict) else None
 
@@ -55,8 +51,10 @@ class Field:
         return str(value)
 
     def put(self, entry: JsonObject, value: Json) -> None:
-        outer, _dot, key = self.name.rpartition(".")
-        table = entry.setdefault(outer, {}) if outer else entry
+        outer, _dot, key = self.path.rpartition(".")
+        if outer and not isinstance(entry.get(outer), dict):
+            entry[outer] = {}
+        table = entry[outer] if outer else entry
         if value is None:
             table.pop(key, None)
         else:
@@ -68,6 +66,8 @@ class Field:
         """Raises ValueError."""
         if not text:
             return None
+        if self.widget == "choice":
+            return self.values.get(text, text)
         if self.widget in ("lines", "list"):
             return [item.strip() for item in text.split("\n" if self.widget == "lines" else ",") if item.strip()]
         if self.widget == "any":

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from toolcrib.console.forms.kinds import kind_of
 from toolcrib.console.language import _
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.preset import list_presets
+from toolcrib.editing.kinds import services
 from toolcrib.manifest import Manifest
+from toolcrib.manifest.load import kind_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +42,14 @@ def starters(manifest: Manifest) -> dict[str, Starter]:
         "triggers": [_("Pass this question on to the support agent")],
     }
     request = {"name": "my_request", "kind": "http", "method": "POST", "body": {"text": "{{ text }}"}}
-    main = {
+    offered = {
         "email": Starter(_("Send an e-mail"), _("Through any SMTP server, with attachments."), "email", mail),
         "whatsapp": Starter(_("Send a WhatsApp message"), _("Through Meta's Cloud API."), "chat", whatsapp),
         "agent": Starter(_("Send to another agent"), _("On a Toolcrib or A2A server."), "remote_agent", agent),
         "request": Starter(_("Custom request"), _("Any HTTP endpoint, with your headers and body."), "http", request),
     }
-    return main | {
-        name: Starter(preset.title, _(preset.description), "preset", {"name": name, "preset": name}, main=False)
-        for name, preset in list_presets().items()
-        if name not in main
-    }
+    for title, summary, entry in services(manifest.path.parent):
+        # A preset that has a template of its own is not listed twice.
+        if (key := entry.get("preset") or f"kind:{entry['kind']}") not in offered:
+            offered[key] = Starter(title, _(summary), "preset", entry, main=False)
+    return offered

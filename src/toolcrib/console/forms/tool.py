@@ -4,16 +4,18 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Field, apply, missing
-from toolcrib.console.forms.kinds import Layout, is_one_request, kind_of, layout_of, runs_code
+from toolcrib.console.forms.layout import Layout, is_one_request, layout_of
 from toolcrib.console.language import _
 from toolcrib.core.classifier import Hint, hint_of
 from toolcrib.core.errors import NotFound, UsageError
 from toolcrib.core.secrets import MIN_LENGTH
 from toolcrib.core.values import JsonObject, canonical, dump, parse
 from toolcrib.core.variables import VARIABLE, missing_in
+from toolcrib.editing.kinds import access_to, runs_code
 from toolcrib.editing.variables import NewSecrets, variables_in
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.environment import from_environment
@@ -107,7 +109,7 @@ def opened(entry: JsonObject, document: JsonObject, manifest: Manifest, original
 def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest) -> ToolForm:
     original = typed.get("original", "")
     stored = entry_in(document, "tools", original) if original else {}
-    form = opened(stored or _draft(typed), document, manifest, original)
+    form = opened(stored or _draft(typed, manifest.path.parent), document, manifest, original)
     entry, new_secrets = form.entry, form.new_secrets
     problems = apply(form.layout.fields, typed, entry)
     if is_one_request(entry) and not problems:
@@ -122,7 +124,7 @@ def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest
         if one.widget == "secret" and (value := typed.get(one.name, "").strip()):
             one.put(entry, _reference(value, str(one.value_in(entry) or ""), form, one, document))
     if not original:
-        order = ["name", "kind", "preset", *(one.name.partition(".")[0] for one in form.layout.fields), *entry]
+        order = ["name", "kind", "preset", *(one.path.partition(".")[0] for one in form.layout.fields), *entry]
         entry = {key: entry[key] for key in order if key in entry}
     # What the manifest says of this entry's fields holds under its new name too.
     new_secrets.declared = {
@@ -152,10 +154,10 @@ def _reference(value: str, current: str, form: ToolForm, one: Field, document: J
     if name and form.may_set(name) and name not in variables_in(document | {"tools": others}):
         form.new_secrets.values[name] = value
         return current
-    return form.new_secrets.keep(value, form.name, one.name.removeprefix("with."))
+    return form.new_secrets.keep(value, form.name, one.path.removeprefix("with."))
 
 
-def _draft(typed: Mapping[str, str]) -> JsonObject:
+def _draft(typed: Mapping[str, str], root: Path) -> JsonObject:
     """The template or import that a new entry started from, which the page carries."""
     try:
         draft: JsonObject = parse(typed.get("draft", ""))
@@ -164,7 +166,7 @@ def _draft(typed: Mapping[str, str]) -> JsonObject:
     sound = isinstance(draft, dict) and all(isinstance(draft.get(key, {}), dict) for key in ("with", "parameters"))
     if not (sound and all(isinstance(schema, dict | str) for schema in draft.get("parameters", {}).values())):
         raise _out_of_date()
-    if kind_of(draft) in ("sql", "mcp"):
+    if access_to(draft, root) == "edit":
         raise Forbidden(_("This kind of tool can be added only in the file."))
     return draft
 

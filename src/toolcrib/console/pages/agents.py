@@ -14,9 +14,8 @@ from toolcrib.console.rendering import url
 from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.values import JsonObject
-from toolcrib.manifest import Manifest, model_from_text
-from toolcrib.manifest.entries import Place
-from toolcrib.models import check_model
+from toolcrib.editing.kinds import check_model_name
+from toolcrib.manifest import Manifest
 
 routes = Routes("admin")
 
@@ -88,8 +87,7 @@ async def delete(request: PageRequest) -> Response:
 def _model_problems(names: list[str], manifest: Manifest) -> dict[str, str]:
     try:
         for name in set(names) - {"default", *manifest.models}:
-            if config := model_from_text(name, Place("", name)).config:
-                check_model(config)
+            check_model_name(name)
     except UsageError as error:
         return {"model": str(error)}
     return {}

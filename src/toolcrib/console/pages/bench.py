@@ -4,6 +4,7 @@ import asyncio
 import copy
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,7 +13,7 @@ from starlette.responses import Response
 from toolcrib.console.draft_workspace import actions_of, manifest_with
 from toolcrib.console.forms import arguments
 from toolcrib.console.forms.fields import Problems, read_json
-from toolcrib.console.forms.kinds import is_one_request, runs_code
+from toolcrib.console.forms.layout import is_one_request
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest, Routes
@@ -20,6 +21,7 @@ from toolcrib.core.documents import CallRecord, ToolInfo
 from toolcrib.core.errors import Conflict, Unavailable
 from toolcrib.core.request import Origin, Part, Principal, RunRequest
 from toolcrib.core.values import canonical
+from toolcrib.editing.kinds import runs_code
 from toolcrib.editing.variables import variables_in
 from toolcrib.manifest import AgentConfig, AgentEntry, Manifest
 from toolcrib.manifest.entries import Place
@@ -130,8 +132,11 @@ def _completed(form: ToolForm) -> ToolForm:
     """With stand-ins for what is still blank, so that the bench can list arguments. Nothing is called with them."""
     entry, values = copy.deepcopy(form.entry), dict(form.new_secrets.values)
     for one in form.layout.fields:
-        if one.value_in(entry) is None and (one.required or one.name in ("host", "agent")):
-            one.put(entry, one.example.partition("{{")[0] or _DUMMY_URL)
+        if one.value_in(entry) is None and (one.required or (one.widget == "code" and one in form.layout.connection)):
+            blank = {"number": "1", "json": "{}", "choice": next(iter(one.values), "")}.get(one.widget, _DUMMY_URL)
+            example = one.example.partition("{{")[0]
+            with suppress(ValueError):
+                one.put(entry, one.read(example or (blank if one.required else "")))
     if "url" not in entry or is_one_request(entry):
         known = form.manifest.variables
         values |= {name: _DUMMY_URL for name in variables_in(entry) if not (name in values or known.get(name))}

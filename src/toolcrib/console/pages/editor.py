@@ -16,7 +16,7 @@ from starlette.responses import Response
 from toolcrib.console.draft_workspace import actions_of, manifest_with
 from toolcrib.console.forms import arguments, saving
 from toolcrib.console.forms.fields import Problems
-from toolcrib.console.forms.kinds import is_one_request, kind_of, runs_code
+from toolcrib.console.forms.layout import is_one_request
 from toolcrib.console.forms.starters import starters
 from toolcrib.console.forms.tool import (
     ToolForm,
@@ -35,7 +35,9 @@ from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.editing.drafts import Draft
+from toolcrib.editing.kinds import runs_code
 from toolcrib.editing.variables import choose_names, renamed, snake_case
+from toolcrib.manifest.load import kind_of
 from toolcrib.manifest.secret_rules import declared_in
 
 routes = Routes("admin")
@@ -45,7 +47,7 @@ _SPECS = "openapi/"
 
 @routes.on("GET", "/tools/new")
 async def new(request: PageRequest) -> Response:
-    offered = starters(request.manifest)
+    offered = await in_thread(lambda: starters(request.manifest))
     if starter := offered.get(request.text("template")):
         return await _editor(request, await _new_form(request, starter.entry), title=starter.title)
     return await request.page("starters.html", starters=offered)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from toolcrib.console.forms.kinds import kind_of, runs_code
 from toolcrib.console.forms.saving import save
 from toolcrib.console.forms.tool import entry_in, require_no_code
 from toolcrib.console.language import _
@@ -13,7 +12,9 @@ from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import ManifestError, Unavailable, UsageError
 from toolcrib.core.values import JsonObject
+from toolcrib.editing.kinds import runs_code
 from toolcrib.manifest import ToolEntry
+from toolcrib.manifest.load import kind_of
 from toolcrib.manifest.references import split_address
 
 routes = Routes("admin")

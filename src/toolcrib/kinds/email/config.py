@@ -6,14 +6,27 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from toolcrib.core.errors import SettingError
-from toolcrib.core.settings import AnyCase, ToolConfig
+from toolcrib.core.settings import AnyCase, FormField, ToolConfig
 from toolcrib.kinds.email.addresses import Mailbox, read_mailbox
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_SECURITY_LABELS = {"": "Automatic", "starttls": "STARTTLS", "tls": "TLS", "none": "None"}
+_OUTBOX_HELP = "While this is filled in, messages are saved in that folder and nothing is sent."
 
 
 class EmailConfig(ToolConfig):
     """E-mail through an SMTP server."""
+
+    console_access = "create"
+    console_fields = (
+        FormField("sender", "Sender", example="Shop <agents@example.com>"),
+        FormField("host", "SMTP server", "code", example="smtp.example.com", width="wide"),
+        FormField("port", "Port", example="587", width="narrow"),
+        FormField("username", "User name", width="half"),
+        FormField("password", "Password", width="half"),
+        FormField("security", "Encryption", choices=_SECURITY_LABELS, width="half"),
+        FormField("outbox", "Local outbox", "code", _OUTBOX_HELP, width="half"),
+    )
 
     sender: str
     """Whom every message is from: `agents@example.com` or `Agents <agents@example.com>`."""

@@ -1,12 +1,14 @@
 """The settings of an `http` entry: what its actions share, and what each one sends."""
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from toolcrib.core.errors import SettingError
-from toolcrib.core.settings import ActionSettings, AnyCase, Settings, TextList, ToolConfig
+from toolcrib.core.settings import ActionSettings, AnyCase, FormField, Settings, TextList, ToolConfig
 
 FIXED_ORIGIN = "an argument cannot stand in the scheme, host or port. Put it after the first / of the path."
 _NEEDED = {
@@ -32,7 +34,7 @@ def _fixed_origin(url: str) -> str:
     return url
 
 
-Method = Annotated[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], BeforeValidator(_upper)]
+Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"], BeforeValidator(_upper)]
 Url = Annotated[str, AfterValidator(_fixed_origin)]
 ActionName = Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]
 
@@ -164,7 +166,8 @@ class HttpRequest(_Shareable):
     """The address, whole or relative to `base_url`. Arguments may stand in its path and query."""
     body: Any = None
     """A JSON body. An object with `$if: "{{ x }}"` is sent only when x is given, and one with
-    `$each: "{{ list }}"` becomes a list with a copy for each `{{ item }}`."""
+    `$each: "{{ list }}"` becomes a list with a copy for each `{{ item }}`.
+    `{$number: "${NAME}"}` sends a variable as a number."""
     form: dict[str, Any] | None = None
     """A URL-encoded form, with lists and objects as in `query`."""
     multipart: dict[str, Any] | None = None
@@ -194,11 +197,37 @@ class HttpAction(HttpRequest, ActionSettings):
 
 class HttpConfig(HttpRequest, HttpService, ToolConfig):
     template_fields = frozenset({*HttpRequest.model_fields, "base_url", "actions"} - {"method", "paging"})
+    console_access = "create"
 
     action: ActionName | None = None
     """The name of the entry's one action; by default its method, such as `get`."""
     actions: dict[ActionName, HttpAction] = Field(default_factory=dict)
     """Several actions by name, in place of one. They share the entry's `base_url`, `headers`, `auth` and `errors`."""
+
+    @classmethod
+    def console_form(cls, entry: Mapping[str, Any], root: Path) -> list[FormField]:
+        moved = "A token that you type here is moved to .env when you save."
+        headers = FormField("headers", "Headers", help=moved, example='{"Authorization": "Bearer ${API_TOKEN}"}')
+        base = [FormField("base_url", "Base address", "code")] if "base_url" in entry else []
+        if entry.get("actions"):
+            return [*base, headers, FormField("actions", "Actions", "json", required=True)]
+        hint = "Write {{ name }} wherever the model should fill in a value."
+        bodies = [
+            FormField("body", "Body", "json", hint, '{"text": "{{ text }}"}'),
+            FormField("form", "Form fields", "json", hint),
+            FormField("multipart", "Form fields", "json", hint),
+            FormField("text", "Body", "prose", hint),
+            FormField("file", "File", "code", hint),
+        ]
+        example = "https://api.example.com/orders/{{ order }}"
+        return [
+            *base,
+            FormField("method", "Method", width="narrow"),
+            FormField("url", "Endpoint", "code", example=example, required=not base, width="wide"),
+            *([FormField("query", "Query")] if "query" in entry else []),
+            headers,
+            next((body for body in bodies if body.name in entry), bodies[0]),
+        ]
 
     @model_validator(mode="after")
     def _one_or_several(self) -> Self:

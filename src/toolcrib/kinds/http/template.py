@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
 from toolcrib.core.tools import CallContext
-from toolcrib.core.values import Json, JsonObject, dump
+from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.core.variables import VARIABLE, value_of
 
 Filter = Callable[[Json, str], Json]
@@ -192,6 +193,8 @@ class Parser:
         for key in value:
             if "{{" in key:
                 raise SettingError(f'an argument cannot stand in a key, as in "{key}".', *path, key)
+        if value.keys() == {"$number"}:
+            return self._number(value["$number"], path)
         if "$if" in value or "$each" in value:
             word = "$if" if "$if" in value else "$each"
             head = self.value(value[word], (*path, word), in_each)
@@ -199,6 +202,15 @@ class Parser:
             shape = self._object(rest, path, in_each or word == "$each")
             return If(head, shape) if word == "$if" else Each(head, shape)
         return {key: self.value(item, (*path, key), in_each) for key, item in value.items()}
+
+    def _number(self, written: Json, path: KeyPath) -> Template:
+        """A variable is text, so this is how a credential that is a JSON number stays out of the manifest."""
+        if not (text := with_variables(as_text(written), self.variables).strip()):
+            return ABSENT
+        with suppress(ValueError):
+            if type(number := parse(text)) in (int, float):
+                return number
+        raise SettingError('"$number" takes a variable that holds a number, with no leading zero.', *path)
 
     def _slot(self, name: str, written: str, path: KeyPath, in_each: bool) -> Slot:
         filters = tuple((f, with_variables(option, self.variables).strip()) for f, option in _FILTER.findall(written))

@@ -16,6 +16,10 @@ from toolcrib.core.values import JsonObject
 class McpConfig(ToolConfig):
     """The tools of an MCP server."""
 
+    console_access = "edit"
+    code_fields = frozenset(["command"])
+    console_fields = ()
+
     command: str = ""
     """The program that serves over standard input and output. It starts in the workspace's folder."""
     args: list[str] = []

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 from pydantic import Field, model_validator
 
 from toolcrib.core.errors import SettingError, suggest
-from toolcrib.core.settings import Settings, TextList, ToolConfig
+from toolcrib.core.settings import FormField, Settings, TextList, ToolConfig
 from toolcrib.kinds.http import Auth, HttpService
 from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.http.urls import origin_of
@@ -44,6 +44,12 @@ class OpenApiConfig(HttpService, ToolConfig):
     """The operations of an OpenAPI document."""
 
     template_fields = frozenset(["auth", "base_url", "credentials", "errors", "headers", "query"])
+    console_access = "create"
+    console_fields = (
+        FormField("base_url", "Base address", "code", example="https://api.example.com"),
+        FormField("tags", "Tags", "list", "Offer only the operations with these, separated by commas."),
+        FormField("operations", "Operations", "list", "Or name them. With neither, all are offered."),
+    )
 
     spec: str
     """The document: a YAML or JSON file of version 2.0, 3.0 or 3.1."""

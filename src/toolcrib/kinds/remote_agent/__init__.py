@@ -14,7 +14,7 @@ from toolcrib.core.errors import SettingError, ToolError
 from toolcrib.core.extras import require_extra
 from toolcrib.core.request import MAX_HOPS
 from toolcrib.core.results import Result
-from toolcrib.core.settings import AnyCase, ToolConfig
+from toolcrib.core.settings import AnyCase, FormField, ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, canonical
@@ -28,6 +28,14 @@ _TASK_ID = {"type": ["string", "null"], "description": "Only to answer a questio
 
 class RemoteAgentConfig(ToolConfig):
     """An agent of another Toolcrib server, or any agent that speaks A2A."""
+
+    console_access = "create"
+    console_fields = (
+        FormField("url", "Endpoint", "code", example="https://agents.example.com"),
+        FormField("agent", "Agent on that server", "code", example="support", width="half"),
+        FormField("protocol", "Protocol", choices={"toolcrib": "Toolcrib", "a2a": "A2A"}, width="half"),
+        FormField("api_key", "API key"),
+    )
 
     url: str
     """The other server's address. For `a2a`, the agent's address or that of its card."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from toolcrib.core.errors import SettingError
-from toolcrib.core.settings import ActionSettings, Effect, Settings, ToolConfig
+from toolcrib.core.settings import ActionSettings, Effect, FormField, Settings, ToolConfig
 
 
 class FixedQuery(Settings):
@@ -29,6 +29,9 @@ class Example(Settings):
 
 
 class SqlConfig(ToolConfig):
+    console_access = "edit"
+    console_fields = (FormField("max_rows", "Most rows in a result", width="half"),)
+
     url: str = Field(repr=False)
     """`sqlite:///shop.db`, `postgresql://user:password@host/database`, `mysql://…` or `mariadb://…`."""
     schema_name: str | None = Field(None, alias="schema", min_length=1)
