@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import toolcrib.console
-from toolcrib.console import charts, diagram
+from toolcrib.console import charts
 from toolcrib.console.language import catalogue
+from toolcrib.console.pages.agents import draw_diagram
 from toolcrib.core.table import Table
 from toolcrib.editing.kinds import kind_for, runs_code
 from toolcrib.kinds import kind_names, plugin_names
@@ -60,7 +61,7 @@ def test_a_chart_is_drawn_only_where_it_tells_the_truth(columns, rows, shape):
 
 
 def test_the_diagram_puts_callers_before_the_called_and_no_box_on_another(office):
-    drawn = diagram.draw(office.server.service.workspace.manifest)
+    drawn = draw_diagram(office.server.service.workspace.manifest)
     x = {node.name: node.x for node in drawn.nodes}
     assert x["assistant"] < x["analyst"] < x["shop"] == x["refund"] == x["mail"]
     assert (len({(node.x, node.y) for node in drawn.nodes}), len(drawn.edges)) == (5, 4)

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from toolcrib.editing import read_manifest, remove_entry, set_key
-from toolcrib.editing.manifest import rewritten
+from toolcrib.editing.rewriting import rewritten
 
 TEXT = """\
 tools:  # what agents use

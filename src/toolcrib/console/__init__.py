@@ -4,8 +4,7 @@ from fastapi import APIRouter
 
 from toolcrib.console.pages import agents, bench, chat, editor, inbox, runs, sign_in, tools
 from toolcrib.console.rendering import ROOT
-from toolcrib.console.request import endpoint
-from toolcrib.console.state import Console
+from toolcrib.console.request import Console, endpoint
 
 __all__ = ["ROOT", "Console", "router_for"]
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from toolcrib.console.forms.fields import Problems
+from toolcrib.console.forms import Problems
 from toolcrib.console.forms.tool import ToolForm
 from toolcrib.console.request import PageRequest
 from toolcrib.core.documents import ToolInfo
@@ -33,7 +33,7 @@ def manifest_with(form: ToolForm, document: JsonObject) -> Manifest:
     )
     source = overlay(_lined(renamed(form.entry, names), lines), _lined(profile.get(form.original) or {}, lines))
     variables = {**live.variables, **{names[name]: value for name, value in form.new_secrets.values.items()}}
-    declared = {names.get(key, key): said for key, said in form.new_secrets.declared.items()}
+    declared = {names.get(key, key): is_hidden for key, is_hidden in form.new_secrets.declared.items()}
     secrets = find_secrets([source, document], variables, declared_in(document) | declared)
     kind, place = kind_for(source), Place("form", f'tool "{form.name}"', source)
     try:

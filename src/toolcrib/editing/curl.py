@@ -26,7 +26,7 @@ from toolcrib.editing.curl_command import (
     split_command,
     template,
 )
-from toolcrib.editing.drafts import Draft
+from toolcrib.editing.manifest import Draft
 from toolcrib.editing.variables import NewSecrets, snake_case
 from toolcrib.kinds.http import HttpConfig, Service
 from toolcrib.kinds.http.config import Method
@@ -67,7 +67,7 @@ def draft_from_curl(text: str, *, name: str = "", declared: Declared | None = No
     settings = {"method": method, "url": _url(command, url), "headers": headers}
     settings |= {"auth": _auth(command, url["login"], headers, name, new_secrets)}
     written = map_text({key: value for key, value in settings.items() if value} | body, template)
-    entry = new_secrets.lift({"name": name, "kind": "http", **written, **_limits(command, notes)})
+    entry = new_secrets.extract({"name": name, "kind": "http", **written, **_limits(command, notes)})
     if samples := [variable for variable, value in new_secrets.values.items() if _SAMPLE.fullmatch(value)]:
         notes.append(f"The command gives only a placeholder for {', '.join(samples)}. Put the real value in .env.")
     if re.search(r"(?<![{$])\{\w+\}", entry["url"]):

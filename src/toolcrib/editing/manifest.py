@@ -1,6 +1,5 @@
 """Changing the entries of a manifest. The file is replaced only by a text that loads and means what was asked."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -10,11 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from toolcrib.core.errors import Conflict, ManifestError, NotFound, UsageError, suggest
-from toolcrib.core.values import Json, JsonObject, canonical, parse
+from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.core.variables import VARIABLE
-from toolcrib.editing.disk import content_of, editing, replace_file, scratch_file
-from toolcrib.editing.rewriting import rewrite
-from toolcrib.editing.variables import choose_names, renamed, write_variables
+from toolcrib.editing.disk import content_of, editing, replace_file
+from toolcrib.editing.rewriting import rewritten
+from toolcrib.editing.variables import choose_names, numbered, renamed, variables_in, write_variables
 from toolcrib.kinds import load_kind
 from toolcrib.manifest import load_manifest
 from toolcrib.manifest.environment import read_variables
@@ -142,8 +141,7 @@ def edit_manifest(
         if path.exists() and not os.access(path, os.W_OK):
             raise UsageError(f"{path} is read-only, so it was left as it is.")
         old = _document(path)
-        in_use = {match["variable"] for match in VARIABLE.finditer(canonical(old))}
-        names = choose_names(read_variables(path.parent), secrets, overwrite=replacing, reserved=in_use)
+        names = choose_names(read_variables(path.parent), secrets, overwrite=replacing, reserved=variables_in(old))
         change(new := _copy(old), names)
         written = _checked_text(path, content, old, _copy(new))
         # A person's text editor takes no lock.
@@ -163,34 +161,6 @@ def _checked_text(path: Path, content: bytes, old: JsonObject, new: JsonObject) 
             raise ManifestError(f"{problems}\nNothing was saved, since the manifest would not load.") from None
 
     return rewritten(path, content, old, new, loads)
-
-
-def rewritten(path: Path, content: bytes, old: JsonObject, new: JsonObject, check: Callable[[Path], object]) -> bytes:
-    """A file's content, changed so that it reads back as `new`. `check` gets a scratch copy, and may raise."""
-    encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        raise ManifestError(f"{path}: not UTF-8 text. Save the file as UTF-8.") from None
-    # A `|` block takes in any comment below it that is indented as far; quotes never do.
-    for literals in (True, False):
-        changed = rewrite(text, old, new, as_json=path.suffix.lower() == ".json", literals=literals, path=path)
-        written = changed.encode(encoding)
-        with scratch_file(path, written) as scratch:
-            if _holds(scratch, new):
-                check(scratch)
-                return written
-    raise UsageError(
-        f"{path} was left as it is: this change cannot be written without altering something else, "
-        "such as a value that is shared through a YAML anchor. Make it in the file."
-    )
-
-
-def _holds(path: Path, expected: JsonObject) -> bool:
-    try:
-        return canonical(read_source(path, "")) == canonical(expected)
-    except ManifestError:
-        return False
 
 
 def _version(content: bytes) -> str:
@@ -225,3 +195,58 @@ def _index(document: JsonObject, section: Section, name: str, path: Path) -> int
     if name not in names:
         raise NotFound(f'There is no {section.removesuffix("s")} "{name}" in {path}{suggest(name, names)}')
     return names.index(name)
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A tool entry that is not saved yet, so that a form can show it first."""
+
+    entry: JsonObject
+    actions: list[str]
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """Values for `.env`, by the names that the entry uses."""
+    arguments: list[str] = field(default_factory=list)
+    """The required ones, where there is one action."""
+    unsupported: dict[str, str] = field(default_factory=dict)
+    """Reasons by operation."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """It holds no secret."""
+
+    name: str
+    entry: JsonObject
+    tools: list[str]
+    saved_variables: list[str]
+    missing_variables: list[str]
+    optional_variables: list[str]
+    unsupported: dict[str, str]
+    notes: list[str]
+
+
+def add_draft(path: Path, draft: Draft, name: str = "", *, version: str | None = None) -> Imported:
+    """With no `name` the draft's own is used, with a number if that is taken."""
+    if not name:
+        document, base = read_manifest(path).document, draft.entry["name"]
+        sections = [entries for key in ("tools", "agents") if isinstance(entries := document.get(key), list)]
+        taken = [entry.get("name") for entries in sections for entry in entries if isinstance(entry, dict)]
+        name = next(option for option in numbered(base) if option not in taken)
+    saved = add_entry(path, "tools", draft.entry | {"name": name}, version=version, secrets=draft.secrets)
+    known = read_variables(path.parent)
+    unset = {
+        m["variable"]: m["default"]
+        for m in VARIABLE.finditer(dump(saved.entry))
+        if m["variable"] and not known.get(m["variable"])
+    }
+    return Imported(
+        name,
+        saved.entry,
+        [f"{name}.{action}" for action in draft.actions],
+        list(saved.variables.values()),
+        [variable for variable, default in unset.items() if default is None],
+        [variable for variable, default in unset.items() if default == ""],
+        draft.unsupported,
+        draft.notes,
+    )

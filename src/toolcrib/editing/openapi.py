@@ -8,8 +8,8 @@ from pathlib import Path
 from toolcrib.core.classifier import may_be_secret
 from toolcrib.core.errors import SettingError, UsageError
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.editing.drafts import Draft
-from toolcrib.editing.variables import snake_case, variable_name
+from toolcrib.editing.manifest import Draft
+from toolcrib.editing.variables import numbered, snake_case, variable_name
 from toolcrib.kinds.http import literal
 from toolcrib.kinds.openapi.config import SENDABLE, no_variables, select, server_of, token_url
 from toolcrib.kinds.openapi.operations import Api, Operation, Scheme
@@ -80,9 +80,7 @@ class _Variables:
     """One serves every OAuth2 scheme: documents list a scheme for each way to get it."""
 
     def new(self, what: str, optional: bool = False) -> str:
-        name, number = (base := variable_name(self.entry, what)), 1
-        while name in self.taken:
-            name = f"{base}_{(number := number + 1)}"
+        name = next(name for name in numbered(variable_name(self.entry, what)) if name not in self.taken)
         self.taken.add(name)
         return f"${{{name}{':-' if optional else ''}}}"
 

@@ -4,16 +4,20 @@ A round trip through a YAML library keeps comments, but re-indents, re-wraps and
 No comment is lost, but for one at the end of a line of the very item or setting that is deleted.
 """
 
+import codecs
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
+from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.values import Json, JsonObject, canonical
+from toolcrib.editing.disk import scratch_file
 from toolcrib.manifest.parser import Node, parse_yaml
+from toolcrib.manifest.source import read_source
 
 Pair = tuple[int, int]
 """An index of the old list, and one of the new."""
@@ -96,6 +100,34 @@ def _suits_a_literal(text: str) -> bool:
     lines = text.removesuffix("\n").split("\n")
     clean = all(line.isprintable() and not line.endswith(" ") for line in lines)
     return clean and len(lines) > 1 and bool(lines[0][:1].strip() and lines[-1])
+
+
+def rewritten(path: Path, content: bytes, old: JsonObject, new: JsonObject, check: Callable[[Path], object]) -> bytes:
+    """A file's content, changed so that it reads back as `new`. `check` gets a scratch copy, and may raise."""
+    encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        raise ManifestError(f"{path}: not UTF-8 text. Save the file as UTF-8.") from None
+    # A `|` block takes in any comment below it that is indented as far; quotes never do.
+    for literals in (True, False):
+        changed = rewrite(text, old, new, as_json=path.suffix.lower() == ".json", literals=literals, path=path)
+        written = changed.encode(encoding)
+        with scratch_file(path, written) as scratch:
+            if _holds(scratch, new):
+                check(scratch)
+                return written
+    raise UsageError(
+        f"{path} was left as it is: this change cannot be written without altering something else, "
+        "such as a value that is shared through a YAML anchor. Make it in the file."
+    )
+
+
+def _holds(path: Path, expected: JsonObject) -> bool:
+    try:
+        return canonical(read_source(path, "")) == canonical(expected)
+    except ManifestError:
+        return False
 
 
 def rewrite(

@@ -5,7 +5,7 @@ import copy
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -44,11 +44,10 @@ def choose_names(
             raise UsageError(f'"{name}" cannot name a variable. Use letters, digits and _, and no digit first.')
         if re.search("[\0\ud800-\udfff]", value):
             raise UsageError(f"The value of {name} holds a character that no variable can.")
-        for number in count(1):
-            names[name] = chosen = name if number == 1 else f"{name}_{number}"
-            free = not known.get(chosen) and chosen not in reserved and (number == 1 or chosen not in values)
+        for chosen in numbered(name):
+            free = not known.get(chosen) and chosen not in reserved and (chosen == name or chosen not in values)
             if name in overwrite or free or known.get(chosen) == value:
-                known[chosen] = value
+                names[name], known[chosen] = chosen, value
                 break
     return names
 
@@ -111,6 +110,11 @@ def variable_name(*parts: str) -> str:
     return name if name[:1].isalpha() else f"API_{name}"
 
 
+def numbered(name: str) -> Iterator[str]:
+    """name, name_2, name_3 and so on, of which the caller takes the first that is free."""
+    return (name if number == 1 else f"{name}_{number}" for number in count(1))
+
+
 def variables_in(value: Json) -> list[str]:
     return list(dict.fromkeys(match["variable"] for match in VARIABLE.finditer(dump(value)) if match["variable"]))
 
@@ -127,8 +131,7 @@ class NewSecrets:
 
     def name_for(self, value: str | None, *words: str) -> str:
         """A new variable, which holds `value` or is left for the user to set."""
-        base = variable_name(*words).removeprefix("TOOLCRIB_")
-        names = (base if number == 1 else f"{base}_{number}" for number in count(1))
+        names = numbered(variable_name(*words).removeprefix("TOOLCRIB_"))
         name = next(name for name in names if name not in self.taken and self.values.get(name, value) == value)
         if value is not None:
             self.values[name] = value
@@ -139,20 +142,20 @@ class NewSecrets:
         says_so = hint_of(variable_name(*words)) >= Hint.KEY
         return f"${{{self.name_for(secret, *words, '' if says_so else 'secret')}}}"
 
-    def lift(self, entry: JsonObject, keys: Collection[str] | None = None) -> JsonObject:
+    def extract(self, entry: JsonObject, keys: Collection[str] | None = None) -> JsonObject:
         """A copy with a variable in place of each secret that is written out, or each under one of `keys`."""
-        lifted, is_http = copy.deepcopy(entry), kind_of(entry) == "http"
+        cleaned, is_http = copy.deepcopy(entry), kind_of(entry) == "http"
         for setting in settings_in(entry):
             # A variable is text. Only the `http` kind has a way to send one as a number.
             if (keys is None or setting.path[0] in keys) and (is_http or not setting.is_number):
                 text = self._without_secrets(setting, encodes=is_http)
                 if text != setting.text:
-                    table: Json = lifted
+                    table: Json = cleaned
                     for key in setting.path[:-1]:
                         table = table[key]
                     is_bare_number = setting.is_number and setting.path[-1] != "$number"
                     table[setting.path[-1]] = {"$number": text} if is_bare_number else text
-        return lifted
+        return cleaned
 
     def _without_secrets(self, setting: Setting, *, encodes: bool) -> str:
         found = [one for one in values_in(setting, {}, self.declared) if one.secret and one.text and not one.variable]

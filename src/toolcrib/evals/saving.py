@@ -11,7 +11,7 @@ from toolcrib.core.request import HISTORY_RUNS
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing.disk import content_of, editing, replace_file
-from toolcrib.editing.manifest import rewritten
+from toolcrib.editing.rewriting import rewritten
 from toolcrib.evals.cases import default_file, read_cases
 from toolcrib.evals.judging import tool_calls
 from toolcrib.evals.matching import literal

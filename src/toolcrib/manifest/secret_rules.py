@@ -85,7 +85,7 @@ class _Part:
 def find_secrets(document: Any, variables: Mapping[str, str], declared: Declared | None = None) -> Secrets:
     declared = declared or {}
     hidden = list(_in_the_environment(variables, declared))
-    public = {value for name, value in variables.items() if ruling(declared, name) is False}
+    public = {value for name, value in variables.items() if _declared_as(declared, name) is False}
     numbers = {}
     for setting in settings_in(document):
         # Most settings are a description or a plain word, and a manifest may have thousands.
@@ -94,7 +94,7 @@ def find_secrets(document: Any, variables: Mapping[str, str], declared: Declared
             continue
         for one in values_in(setting, variables, declared):
             label = one.variable or setting.name
-            if declared and ruling(declared, one.variable, f"{setting.entry}.{one.name}", one.name) is False:
+            if declared and _declared_as(declared, one.variable, f"{setting.entry}.{one.name}", one.name) is False:
                 public.add(one.text)
             elif one.secret and _is_sent_as_number(one, setting):
                 numbers[int(one.text)] = label
@@ -123,9 +123,9 @@ def _is_sent_as_number(one: Value, setting: Setting) -> bool:
 def _in_the_environment(variables: Mapping[str, str], declared: Declared) -> Iterator[tuple[str, str]]:
     """Secrets and their labels. A Python tool can echo a variable that the manifest never names."""
     for name, value in variables.items():
-        if (said := ruling(declared, name)) is False:
+        if (is_hidden := _declared_as(declared, name)) is False:
             continue
-        if said or (hint_of(name) >= Hint.KEY and name not in ("PWD", "OLDPWD") and len(value) >= _SHORT):
+        if is_hidden or (hint_of(name) >= Hint.KEY and name not in ("PWD", "OLDPWD") and len(value) >= _SHORT):
             yield value, name
         if "://" in value:
             yield from ((part, name) for part in _secrets_in(value, tokens="hook" in name.lower()))
@@ -135,13 +135,15 @@ def declared_in(document: Any) -> dict[str, bool]:
     """Whatever is wrong with it is reported when the manifest is validated, by which time secrets must be known."""
     table = document.get("secrets")
     return (
-        {str(name): said for name, said in table.items() if isinstance(said, bool)} if isinstance(table, dict) else {}
+        {str(name): is_hidden for name, is_hidden in table.items() if isinstance(is_hidden, bool)}
+        if isinstance(table, dict)
+        else {}
     )
 
 
-def ruling(declared: Declared, *names: str) -> bool | None:
+def _declared_as(declared: Declared, *names: str) -> bool | None:
     """What the manifest says of the first of `names` that it has, in any case."""
-    folded = {name.casefold(): said for name, said in declared.items()}
+    folded = {name.casefold(): is_hidden for name, is_hidden in declared.items()}
     return next((folded[name.casefold()] for name in names if name.casefold() in folded), None)
 
 
@@ -181,8 +183,8 @@ def values_in(setting: Setting, variables: Mapping[str, str], declared: Declared
     parts = list(_parts(setting.name, text, setting.place)) if setting.place else []
 
     def decided(guess: bool, name: str, variable: str = "") -> bool:
-        said = ruling(declared, variable, f"{setting.entry}.{name}", name) if declared else None
-        return guess if said is None else said
+        is_hidden = _declared_as(declared, variable, f"{setting.entry}.{name}", name) if declared else None
+        return guess if is_hidden is None else is_hidden
 
     for found in VARIABLE.finditer(setting.text):
         if variable := found["variable"]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from toolcrib.console.forms.fields import Field, Problems, is_untouched
+from toolcrib.console.forms import Field, Problems, is_untouched
 from toolcrib.console.language import _
 from toolcrib.core.settings import Widget
 from toolcrib.core.values import Json, JsonObject, dump

@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from toolcrib.console.forms.fields import Field
+from toolcrib.console.forms import Field
 from toolcrib.console.language import _
 from toolcrib.core.settings import FormField, Widget
 from toolcrib.core.values import Json, JsonObject, dump

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import partial
 
-from toolcrib.console.forms.fields import Problems
+from toolcrib.console.forms import Problems
 from toolcrib.console.forms.tool import entry_in, stamp_of
 from toolcrib.console.language import _
 from toolcrib.console.request import PageRequest
@@ -13,7 +13,8 @@ from toolcrib.core.errors import ManifestError, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import Json, JsonObject, dump, parse
 from toolcrib.editing.disk import content_of, editing, replace_file
-from toolcrib.editing.manifest import Change, rewritten
+from toolcrib.editing.manifest import Change
+from toolcrib.editing.rewriting import rewritten
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.references import split_address
 from toolcrib.manifest.source import read_source

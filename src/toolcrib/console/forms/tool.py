@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from toolcrib.console.forms import arguments
-from toolcrib.console.forms.fields import Field, apply, missing
+from toolcrib.console.forms import Field, apply, arguments, missing
 from toolcrib.console.forms.layout import Layout, is_one_request, layout_of
 from toolcrib.console.language import _
 from toolcrib.core.classifier import Hint, hint_of
@@ -101,7 +100,7 @@ def opened(entry: JsonObject, document: JsonObject, manifest: Manifest, original
     """Before anything is typed."""
     require_no_code(entry, manifest)
     new_secrets, layout = new_secrets_for(document, manifest), layout_of(entry, manifest.path.parent)
-    entry = new_secrets.lift(entry, layout.keys)
+    entry = new_secrets.extract(entry, layout.keys)
     boxes = _boxes_for(entry, {**manifest.variables, **new_secrets.values}, new_secrets.declared)
     return ToolForm(original, entry, layout, manifest, new_secrets, boxes, held=frozenset(new_secrets.values))
 
@@ -128,14 +127,14 @@ def submitted(typed: Mapping[str, str], document: JsonObject, manifest: Manifest
         entry = {key: entry[key] for key in order if key in entry}
     # What the manifest says of this entry's fields holds under its new name too.
     new_secrets.declared = {
-        key.replace(original, form.name, 1) if key.startswith(f"{original}.") else key: said
-        for key, said in new_secrets.declared.items()
+        key.replace(original, form.name, 1) if key.startswith(f"{original}.") else key: is_hidden
+        for key, is_hidden in new_secrets.declared.items()
     }
     boxes = _boxes_for(entry, {**manifest.variables, **new_secrets.values}, new_secrets.declared)
     choices = _clicked(boxes, typed)
     new_secrets.declared = {**new_secrets.declared, **choices}
     before = set(new_secrets.values)
-    entry = new_secrets.lift(entry, form.layout.keys)
+    entry = new_secrets.extract(entry, form.layout.keys)
     for name in new_secrets.values.keys() - set(variables_in(entry)):
         del new_secrets.values[name]
     problems = missing(form.layout.fields, entry) | problems

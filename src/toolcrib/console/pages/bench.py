@@ -11,8 +11,7 @@ from functools import cache
 from starlette.responses import Response
 
 from toolcrib.console.draft_workspace import actions_of, manifest_with
-from toolcrib.console.forms import arguments
-from toolcrib.console.forms.fields import Problems, read_json
+from toolcrib.console.forms import Problems, arguments, read_json
 from toolcrib.console.forms.layout import is_one_request
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
 from toolcrib.console.language import _

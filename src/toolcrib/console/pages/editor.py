@@ -5,8 +5,7 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import count
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,8 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from toolcrib.console.draft_workspace import actions_of, manifest_with
-from toolcrib.console.forms import arguments, saving
-from toolcrib.console.forms.fields import Problems
+from toolcrib.console.forms import Problems, arguments, saving
 from toolcrib.console.forms.layout import is_one_request
-from toolcrib.console.forms.starters import starters
 from toolcrib.console.forms.tool import (
     ToolForm,
     declare_secrets,
@@ -34,9 +31,10 @@ from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, dump
-from toolcrib.editing.drafts import Draft
-from toolcrib.editing.kinds import runs_code
-from toolcrib.editing.variables import choose_names, renamed, snake_case
+from toolcrib.editing.kinds import runs_code, services
+from toolcrib.editing.manifest import Draft
+from toolcrib.editing.variables import choose_names, numbered, renamed, snake_case
+from toolcrib.manifest import Manifest
 from toolcrib.manifest.load import kind_of
 from toolcrib.manifest.secret_rules import declared_in
 
@@ -47,7 +45,7 @@ _SPECS = "openapi/"
 
 @routes.on("GET", "/tools/new")
 async def new(request: PageRequest) -> Response:
-    offered = await in_thread(lambda: starters(request.manifest))
+    offered = await in_thread(lambda: _starters(request.manifest))
     if starter := offered.get(request.text("template")):
         return await _editor(request, await _new_form(request, starter.entry), title=starter.title)
     return await request.page("starters.html", starters=offered)
@@ -115,7 +113,7 @@ async def save(request: PageRequest) -> Response:
             require_no_code(entry_in(document, "tools", form.original), request.manifest)
         entry = _with_spec_kept(renamed(form.entry, names), request.manifest.path.parent)
         saving.put_entry(document, "tools", form.original, request.text("replace") or request.text("stamp"), entry)
-        declare_secrets(document, {names.get(key, key): said for key, said in form.choices.items()})
+        declare_secrets(document, {names.get(key, key): is_hidden for key, is_hidden in form.choices.items()})
         for agent in document.get("agents") or ():
             if str(agent["name"]) in before - after:
                 saving.revoke(document, agent, form.name)
@@ -151,9 +149,8 @@ async def _renamed_action(request: PageRequest, form: ToolForm, addresses: list[
 
 
 async def _new_form(request: PageRequest, entry: JsonObject) -> ToolForm:
-    base, manifest = entry["name"], request.manifest
-    names = (base if number == 1 else f"{base}_{number}" for number in count(1))
-    name = next(name for name in names if name not in manifest.tools and name not in manifest.agents)
+    manifest = request.manifest
+    name = next(name for name in numbered(entry["name"]) if name not in manifest.tools and name not in manifest.agents)
     return opened(entry | {"name": name}, await request.console.document(), manifest)
 
 
@@ -170,7 +167,7 @@ async def _stored(request: PageRequest, name: str, **more: Any) -> Response:
     entry = entry_in(document, "tools", name)
     users = [str(agent["name"]) for agent in document.get("agents") or () if saving.granted(document, agent, name)]
     if runs_code(entry, manifest.path.parent):
-        shown = manifest.secrets.redact_value(new_secrets_for(document, manifest).lift(entry))
+        shown = manifest.secrets.redact_value(new_secrets_for(document, manifest).extract(entry))
         place = manifest.tools[name].place.at() if name in manifest.tools else str(manifest.path)
         values = {"kind": kind_of(entry), "entry": shown, "place": Path(place).name, "agents": list(manifest.agents)}
         return await request.page("editor.html", title=name, original=name, users=users, **values)
@@ -204,3 +201,51 @@ def _with_spec_kept(entry: JsonObject, root: Path) -> JsonObject:
     (root / _SPECS).mkdir(exist_ok=True)
     shutil.copyfile(root / found[0], root / spec)
     return entry | {"spec": spec}
+
+
+@dataclass(frozen=True, slots=True)
+class Starter:
+    """A template that fills the form of a new tool."""
+
+    title: str
+    summary: str
+    icon: str
+    entry: JsonObject
+    main: bool = True
+
+
+def _starters(manifest: Manifest) -> dict[str, Starter]:
+    mail = {
+        "name": "send_email",
+        "kind": "email",
+        "description": _("Write to a customer or a colleague by e-mail."),
+        "triggers": [_("Send Ana an e-mail about her order")],
+    }
+    # In a workspace that sends no real mail so far, such as the demo, a new tool starts out the same way.
+    others = [entry.place.source for entry in manifest.tools.values() if kind_of(entry.place.source) == "email"]
+    if others and all(other.get("outbox") for other in others):
+        mail |= {key: others[0][key] for key in ("sender", "outbox")}
+    whatsapp = {
+        "name": "whatsapp",
+        "preset": "whatsapp",
+        "description": _("Use it to message a customer's phone."),
+        "triggers": [_("Tell Ana on WhatsApp that her order has shipped")],
+    }
+    agent = {
+        "name": "ask_agent",
+        "kind": "remote_agent",
+        "description": _("Hand a task to an agent on another server, and get its answer."),
+        "triggers": [_("Pass this question on to the support agent")],
+    }
+    request = {"name": "my_request", "kind": "http", "method": "POST", "body": {"text": "{{ text }}"}}
+    offered = {
+        "email": Starter(_("Send an e-mail"), _("Through any SMTP server, with attachments."), "email", mail),
+        "whatsapp": Starter(_("Send a WhatsApp message"), _("Through Meta's Cloud API."), "chat", whatsapp),
+        "agent": Starter(_("Send to another agent"), _("On a Toolcrib or A2A server."), "remote_agent", agent),
+        "request": Starter(_("Custom request"), _("Any HTTP endpoint, with your headers and body."), "http", request),
+    }
+    for title, summary, entry in services(manifest.path.parent):
+        # A preset that has a template of its own is not listed twice.
+        if (key := entry.get("preset") or f"kind:{entry['kind']}") not in offered:
+            offered[key] = Starter(title, _(summary), "preset", entry, main=False)
+    return offered
