@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.servers.web import Reply, WebServer
 from toolcrib.core.errors import ModelError, UsageError
 from toolcrib.core.request import Principal, RunRequest
 from toolcrib.testing import ScriptedModel, call
@@ -178,7 +179,11 @@ async def test_of_identical_writes_at_the_same_moment_one_is_sent(site):
         for to in map(str, range(10)):
             records = await asyncio.gather(*(crib.call("send", {"to": to}) for crib in (one, one, two, two)))
             assert sorted(record.status for record in records) == ["ok", "pending", "pending", "pending"]
-        assert (await one.decide(next(one for one in records if one.pending).pending.id, "approve")).calls[0].success
+        run = await one.decide(next(record for record in records if record.pending).pending.id, "approve")
+        # Where it was held before the first had ended, the approver is now told how that went.
+        for item in run.pending:
+            assert "succeeded" in item.message
+            await one.decide(item.id, "approve")
     assert len(site.ledger) == 11
 
 
@@ -202,3 +207,48 @@ async def test_an_approval_is_asked_for_again_once_its_twin_has_been_sent(site):
 async def test_a_list_of_one_does_not_disguise_a_repeat(site):
     async with site.open(ScriptedModel(call("send", to="a"), call("send", to=["a"]))) as crib:
         assert (await crib.run("clerk", "Go.")).status == "waiting"
+
+
+async def test_a_repeat_is_asked_about_again_once_the_first_is_known_to_have_worked(site):
+    async with site.open() as crib:
+        first, second = [await crib.call("drop", {"to": "a"}) for _ in range(2)]
+        await crib.decide(first.pending.id, "done")
+        (again,) = (await crib.decide(second.pending.id, "approve")).pending
+    assert ("succeeded" in again.message, len(site.ledger)) == (True, 1)
+
+
+async def test_an_idempotency_key_does_not_excuse_the_repeat_of_a_deleted_run(site):
+    request = RunRequest(tool="send", arguments={"to": "a"}, session="s", fingerprint="key")
+    async with site.open() as crib:
+        await crib.submit(request)
+        await crib.delete_session("s", keep_audit=True)
+        assert (await crib.submit(request)).status == "waiting"
+
+
+@pytest.fixture
+def web(site):
+    with WebServer().on("*", {}) as server:
+        entries = [
+            f"{{name: {name}, kind: http, method: POST, url: '{server.url}/x', approval: allow}}" for name in "ab"
+        ]
+        site.write(f"tools: [{', '.join(entries)}]\nagents: [{{name: clerk, tools: [a, b]}}]")
+        yield server
+
+
+async def test_two_entries_that_send_the_same_request_make_the_same_write(site, web):
+    async with site.open(ScriptedModel(call("a_post"), call("b_post"))) as crib:
+        assert (await crib.run("clerk", "Go.")).status == "waiting"
+        assert (await crib.call("b")).status == "pending"
+    assert len(web.requests) == 1
+
+
+async def test_a_write_that_the_service_turned_down_may_be_tried_again(site, web):
+    web.on("*", Reply(400), {})
+    async with site.open(ScriptedModel(*[call("a_post")] * 3)) as crib:
+        assert [one.status for one in (await crib.run("clerk", "Go.")).calls] == ["error", "ok", "pending"]
+
+
+async def test_a_write_that_failed_otherwise_asks_and_says_so(site):
+    site.write("tools: [{name: fail, function: sample.fail, approval: allow}]\nagents: [{name: clerk, tools: [fail]}]")
+    async with site.open(ScriptedModel(call("fail"), call("fail"))) as crib:
+        assert "failed in this run" in (await crib.run("clerk", "Go.")).pending[0].message

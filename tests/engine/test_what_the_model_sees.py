@@ -139,3 +139,20 @@ async def test_streamed_text_hides_a_secret_as_stored_text_does(site, text):
     async with site.open(ScriptedModel(text)) as crib:
         events = [event async for event in crib.stream("clerk", "Go.")]
     assert "".join(e.data["text"] for e in events if e.type == "text") == events[-1].data["text"] != text
+
+
+@pytest.mark.parametrize("text", ["postgres://user:password1@localhost", "[secret:SERVICE_TOKEN]"])
+async def test_a_read_is_not_run_with_a_marker_in_place_of_what_the_model_wrote(site, text):
+    site.write("tools: [{name: echo, function: sample.echo, effect: read}]\nagents: [{name: clerk, tools: [echo]}]")
+    async with site.open(ScriptedModel(call("echo", text=text), "Sorry.")) as crib:
+        (record,) = (await crib.run("clerk", "Go.")).calls
+    assert (record.status, record.data, "Nothing was run" in record.message) == ("error", None, True)
+
+
+async def test_the_values_of_rows_that_name_them_are_masked(site):
+    rows = [["ssn", "536229999"], ["phone", "4155552671"], ["order", "4155559999"], ["mobile", 12345678]]
+    (site.folder / "customer.json").write_text(json.dumps({"columns": ["k", "v"], "rows": rows}))
+    async with site.open(model := ScriptedModel(call("customer", number=1), "Ok.")) as crib:
+        await crib.run("clerk", "Go.")
+    shown = model.requests[1].messages[-1].text
+    assert [str(value) in shown for _, value in rows] == [False, False, True, True]

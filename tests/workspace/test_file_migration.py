@@ -185,3 +185,19 @@ async def test_a_shell_that_ran_meanwhile_does_not_get_the_file(old):
     bobs = {("bob", "own.txt"): "bob", ("bob", "one.txt"): "bob"}
     assert places(old) == {("ana", "report.csv"): "ana", ("", "root.csv"): "root", **bobs}
     assert [path.name for path in (old.folder / "work").iterdir()] == ["two.txt"]
+
+
+async def test_a_file_that_someone_else_has_overwritten_stays_the_operators(old):
+    old.write(MANIFEST.replace("agents:", "  - {name: note, function: overwrite.note, approval: allow}\nagents:"))
+    (old.folder / "overwrite.py").write_text(
+        "import pathlib, time\n"
+        "def note():\n"
+        "    time.sleep(0.05)\n"
+        "    (pathlib.Path(__file__).parent / 'files/z.csv').write_text('bob')\n"
+    )
+    async with old.open() as crib:
+        await crib.call("shop.export", rows("ana", "z.csv"), owner="ana")
+        await crib.call("note", owner="bob")
+    await add_keys(old)
+    async with old.open():
+        assert places(old) == {("", "z.csv"): "bob"}

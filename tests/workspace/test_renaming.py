@@ -52,3 +52,17 @@ async def test_a_rename_follows_the_manifest(site):
             await crib.rename("clerk", "aide")
         with pytest.raises(UsageError, match='still has "clerk"'):
             await crib.rename("clerk", "boss")
+
+
+async def test_a_slip_in_a_rename_changes_nothing(site):
+    async with site.write(MANIFEST).open() as crib:
+        item = (await crib.call("mail", {"to": "a@example.com", "subject": "Hi", "body": "Hi"})).pending
+    async with site.write(MANIFEST.replace("name: mail", "name: post").replace("mail]", "post]")).open() as crib:
+        with pytest.raises(NotFound, match="toolcrib rename"):
+            await crib.decide(item.id, "approve")
+        with pytest.raises(UsageError, match="one is an agent"):
+            await crib.rename("mail", "clerk")
+        assert (await crib.rename("mial", "post"), await crib.rename("mail", "post")) == (False, True)
+        with pytest.raises(UsageError, match='already been renamed to "post"'):
+            await crib.rename("mail", "send")
+        assert (await crib.decide(item.id, "approve")).status == "completed"

@@ -71,3 +71,6 @@ def main() -> None:
             Terminal().document({"success": False, "status": "error", "message": str(error), "data": None})
         print(visible(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        # Such as a full disk under standard output.
+        sys.exit(f"{error.filename or 'The output'} cannot be used: {error.strerror or error}.")

@@ -122,5 +122,7 @@ def rename(
     from toolcrib.cli.context import open_context
 
     with open_context(file, profile) as context:
-        context.wait(context.crib.rename(old, new))
+        if not context.wait(context.crib.rename(old, new)):
+            context.terminal.say(f'No key, run or waiting call goes by "{old}", so there was nothing to carry over.')
+            return
         context.terminal.say(f'What was granted to "{old}", or waited for it, now goes by "{new}".')

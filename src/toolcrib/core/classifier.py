@@ -78,7 +78,7 @@ _PUBLIC = _ABOUT_A_SECRET | frozenset(
 _SWITCHES = ("true", "false", "none", "null", "enabled", "disabled")
 _LONGEST = 512
 _CHUNK = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_SAYABLE = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{3,}")
+_SAYABLE = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{3,}|20[0-4]\d")
 _TOKEN = re.compile(r"(?![/.~])[\w.+/=:|~-]{8,}", re.A)
 _UUID = re.compile(r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 # A UUID, a short or a whole commit hash, MongoDB's id, a ULID, and a code that is printed for people.

@@ -49,6 +49,8 @@ class CallContext:
     """Await it just before a write leaves, after any slow step. It raises if another worker has taken the run over."""
     created_files: list[Path] = field(default_factory=list)
     """A tool adds each file that it creates, so that deleting the session can delete them."""
+    column_sources: list[list[str]] = field(default_factory=list)
+    """A tool that returns a table adds, for each column, the stored columns that it is made from, for masking."""
     http_statuses: list[int] = field(default_factory=list)
     """A tool adds the status of each HTTP reply. The last is recorded for people; the model does not get it."""
     files_folder: Path = Path("files")
@@ -78,7 +80,9 @@ class Tool:
     """What the call would really send, with no side effect, for approvals and dry runs. It may raise ToolError.
     An approval is bound to it, so it must be the same each time for the same call."""
     identity: Callable[[Json], Json] | None = None
-    """Given a preview, what two calls share when they would send the same thing. The whole preview, by default."""
+    """Given the preview, or with none the arguments: what two calls share when they would send the same thing."""
+    addressed: bool = False
+    """Its preview says where the call goes, so another entry's call with the same identity is the same write."""
     revision: str = ""
     """A digest of the code that runs, where the manifest does not hold it. An approval is bound to it."""
     briefing: Callable[[str], Awaitable[str]] | None = None

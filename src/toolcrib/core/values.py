@@ -78,7 +78,7 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
 
 
 def whole_numbers(value: Json) -> Json:
-    """Protobuf holds every number as a float, which would turn order 12 into order 12.0."""
+    """12.0 as 12. Protobuf holds every number as a float, and models write either."""
     if isinstance(value, dict):
         return {key: whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from toolcrib.core.documents import Cause, Decision, Pending, RunStatus
-from toolcrib.core.errors import Conflict, ToolError, UsageError
+from toolcrib.core.errors import Conflict, NotFound, ToolError, UsageError
 from toolcrib.core.results import Result
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import JsonObject
@@ -52,7 +52,11 @@ async def decide(
             raise Conflict(f"{pending_id} has expired, and can no longer be approved. See run {root.id}.")
         if decision == "retry" and await pipeline.recorder.journal.audit.sent_late(run.id, step.key):
             raise UsageError(SENT_LATE)
-        data |= await _permit(pipeline, await registry.action(step.tool), run, step, arguments)
+        try:
+            action = await registry.action(step.tool)
+        except NotFound as error:
+            raise NotFound(f"{error} If you have renamed it, run `toolcrib rename OLD NEW` first.") from None
+        data |= await _permit(pipeline, action, run, step, arguments)
     pipeline.recorder.note(run, "call.decided", data, durable=True)
     because = f" Reason: {reason}" if reason else ""
     if decision == "done":

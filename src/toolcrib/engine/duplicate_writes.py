@@ -10,15 +10,19 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.tools import CallContext, Tool
-from toolcrib.core.values import Json, JsonObject, canonical, map_text
+from toolcrib.core.values import Json, JsonObject, canonical, map_text, whole_numbers
 from toolcrib.engine.state import RunState, Step
-from toolcrib.journal.audit import Twin
+from toolcrib.journal.audit import ANY_TOOL, Twin
+
+Marks = tuple[str, str]
 
 WINDOW_SECONDS = 86_400
 """How long a write that has ended counts. One whose outcome is open counts until it is settled."""
 
 _IN_THIS_RUN = "This repeats a write that this run has already started or asked for."
+_FAILED_IN_THIS_RUN = "This repeats a write that failed in this run, and may have done part of its work."
 _FATES = {
     "unknown": "may have been carried out: a person has yet to check",
     "started": "was started {when}, and has not been heard of since",
@@ -44,7 +48,7 @@ def digest(value: Json) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
 
 
-def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallContext) -> tuple[str, str]:
+def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallContext, secrets: Secrets) -> Marks:
     """Digests of what was asked for and of what would be sent. Calls that share either are the same write."""
     properties = tool.parameters.get("properties", {})
     defaults = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
@@ -56,21 +60,34 @@ def marks(run: RunState, step: Step, tool: Tool, preview: Json, context: CallCon
         sent = map_text(preview, lambda text: text.replace(key, "").replace(run_id, ""))
         sent = tool.identity(sent) if tool.identity else sent
     else:
-        sent = [given, client]
-    return digest([step.tool, _normal(given), client]), digest(_normal(sent, unwrap=True))
+        sent = [
+            secrets.redact_value(tool.identity(step.unredacted or step.arguments)) if tool.identity else given,
+            client,
+        ]
+    prefix = ANY_TOOL if tool.addressed else ""
+    return digest([step.tool, whole_numbers(given), client]), prefix + digest(_unwrapped(whole_numbers(sent)))
 
 
-def find(run: RunState, step: Step, own: Sequence[str], twins: Sequence[Twin]) -> Repeat:
+def find(run: RunState, step: Step, own: Marks, twins: Sequence[Twin]) -> Repeat:
     """`own` are the marks of the step, and `twins` the journal's other calls that share one."""
-    waiting = [other for turn in run.turns[-1:] for other in turn.steps if other.pending and other.tool == step.tool]
-    if any((step.tool, mark) in run.root.writes or any(mark in other.marks for other in waiting) for mark in own):
-        return Repeat(_IN_THIS_RUN, asks=True)
+    waiting = [other for turn in run.turns[-1:] for other in turn.steps if other.pending]
+    started = [other for mark in own for other in run.root.writes.get(mark, ())]
+    for other in [*started, *waiting]:
+        shared = set(own).intersection(other.marks)
+        same = shared and (other.tool == step.tool or any(mark.startswith(ANY_TOOL) for mark in shared))
+        if same and not other.turned_down:
+            failed = other.result and other.result.status == "error"
+            return Repeat(_FAILED_IN_THIS_RUN if failed else _IN_THIS_RUN, asks=True)
     return _worst(run, twins)
 
 
 def since(run: RunState, twins: Sequence[Twin], moment: float) -> str:
     """Why to ask again about a call that a person was asked about at `moment`; empty where nothing has happened."""
-    later = (twin for twin in twins if twin.status != "pending" and (twin.started or 0) > moment)
+    later = (
+        twin
+        for twin in twins
+        if twin.status != "pending" and (twin.updated if twin.status == "ok" else twin.started or 0) > moment
+    )
     return next((_described(twin) for twin in later if _counts(run, twin)), "")
 
 
@@ -99,7 +116,8 @@ def _counts(run: RunState, twin: Twin) -> bool:
 
 def _judged(run: RunState, twin: Twin) -> Repeat:
     # A direct call under an idempotency key cannot be a retry of another call, or it would have had the same key.
-    deliberate = run.agent is None and bool(run.request.fingerprint)
+    # A deleted run has taken its key with it.
+    deliberate = run.agent is None and bool(run.request.fingerprint and twin.run_status)
     answered = twin.run_status == "completed" and twin.acknowledged is not None
     known = answered and max(twin.acknowledged or 0, twin.run_updated or 0) <= run.root.created
     if twin.status == "ok" and (known or deliberate):
@@ -119,11 +137,10 @@ def _ago(seconds: float) -> str:
     return "just now"
 
 
-def _normal(value: Json, *, unwrap: bool = False) -> Json:
-    """5.0 is 5. With `unwrap`, a list of one item is that item."""
+def _unwrapped(value: Json) -> Json:
+    """A list of one item is that item."""
     if isinstance(value, dict):
-        return {key: _normal(item, unwrap=unwrap) for key, item in value.items()}
+        return {key: _unwrapped(item) for key, item in value.items()}
     if isinstance(value, list):
-        items = [_normal(item, unwrap=unwrap) for item in value]
-        return items[0] if unwrap and len(items) == 1 else items
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return _unwrapped(value[0]) if len(value) == 1 else [_unwrapped(item) for item in value]
+    return value

@@ -25,11 +25,15 @@ from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.audit import Twin
 from toolcrib.manifest import Manifest
-from toolcrib.privacy import copied_from_files
+from toolcrib.privacy import copied_from_files, under_other_names
 
 SECRET_IN_ARGUMENTS = "The arguments hold a secret, so they cannot be stored for later. Put it in the tool's settings."
+_HOLDS_A_MARKER = (
+    "Nothing was run: the arguments hold a secret, or a [secret] marker, which stands for nothing here. Leave it out. "
+    'If the value is no secret, the operator can say so under "secrets" in the manifest.'
+)
 _CHANGED = "The tool, or what it would send, has changed since it was approved."
-_CODE_CHANGED = "The tool's code has changed since it was approved."
+_CODE_CHANGED = "The tool's code or set-up has changed since it was approved."
 _LAPSED = "It was approved, but the approval expired before it could run."
 _INTERRUPTED = "It was interrupted while it ran."
 _SILENT_WORKER = (
@@ -96,8 +100,8 @@ class Pipeline:
                 return Result.error(problems)
         except SettingError as error:
             return Result.error(f'The tool "{tool.address}" cannot be used: {error} `toolcrib check` gives the line.')
-        if tool.effect == "write" and not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):
-            return Result.error("The arguments hold a [secret] marker, which stands for nothing here. Leave it out.")
+        if not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):
+            return Result.error(_HOLDS_A_MARKER)
         only_show = run.request.dry_run and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
             if (ruling := verdict(tool, action.rules, arguments)) == "deny":
@@ -135,7 +139,9 @@ class Pipeline:
     async def _among_twins(
         self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal
     ) -> Proposal:
-        signature, sends = own = duplicate_writes.marks(run, step, action.tool, plan.preview, context)
+        signature, sends = own = duplicate_writes.marks(
+            run, step, action.tool, plan.preview, context, self.manifest.secrets
+        )
         plan = replace(plan, signature=signature, sends=sends)
         plan = replace(plan, twins=(twins := await self._twins(run, step, plan)))
         if step.started or step.approved:
@@ -190,9 +196,8 @@ class Pipeline:
         if doubt and result.status == "error":
             result = Result("unknown", f"{doubt.message} A second attempt failed: {result.message}")
         more = {"seconds": round(time.monotonic() - began, 4), **self._traces(context, result)}
-        # Recorded, because the file may be gone by the time that a later run shows this result again.
-        local = run.agent and not context.http_statuses
-        if local and (found := await copied_from_files(result, Setup(self.manifest.path).files_of(context))):
+        # Recorded, because only this call knows where they came from, and a later run may show the result again.
+        if run.agent and (found := await self._identifiers(context, result)):
             more["identifiers"] = found
         if result.status != "unknown":
             self.finish(run, step, result, **more)
@@ -232,6 +237,15 @@ class Pipeline:
             _log.error("%s of run %s was carried out after another worker had taken the run.", step.tool, run.root.id)
             await self.recorder.journal.audit.report_late(run.id, step.key)
             raise
+
+    async def _identifiers(self, context: CallContext, result: Result) -> dict[str, str]:
+        if context.column_sources:
+            return under_other_names(result, context.column_sources)
+        return (
+            {}
+            if context.http_statuses
+            else await copied_from_files(result, Setup(self.manifest.path).files_of(context))
+        )
 
     def _traces(self, context: CallContext, result: Result) -> JsonObject:
         more: JsonObject = {}

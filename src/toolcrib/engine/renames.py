@@ -48,4 +48,3 @@ async def follow(journal: Journal, manifest: Manifest, runs: Iterable[RunState])
         for step in run.steps.values():
             step.tool = current(step.tool, renames, manifest)
             step.pending = step.pending and in_item(step.pending, renames, manifest)
-        run.writes = {(current(tool, renames, manifest), mark) for tool, mark in run.writes}

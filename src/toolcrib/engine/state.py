@@ -44,6 +44,8 @@ class Step:
     decided_by: str | None = None
     child: "RunState | None" = None
     result: Result | None = None
+    turned_down: bool = False
+    """The service answered that it did not carry the call out."""
     data_text: str = ""
     """The result's data as JSON, from when it arrives until a model is first shown it."""
     seconds: float = 0.0
@@ -104,8 +106,8 @@ class RunState:
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     last_time: float = 0.0
-    writes: set[tuple[str, str]] = field(default_factory=set)
-    """The tool and each mark of every write that has been started."""
+    writes: dict[str, list[Step]] = field(default_factory=dict)
+    """The writes that have been started, by each of their marks."""
 
     @property
     def root(self) -> "RunState":
@@ -177,7 +179,8 @@ class RunState:
         if "signature" in data:
             step.marks = data["signature"], data.get("sends", "")
         if kind == "call.started":
-            self.root.writes.update((step.tool, mark) for mark in step.marks if mark and "signature" in data)
+            for mark in filter(None, step.marks if "signature" in data else ()):
+                self.root.writes.setdefault(mark, []).append(step)
             step.started, step.decided_by = data, step.decided_by or data.get("by")
         elif kind == "call.pending":
             step.pending, step.asked, step.approved = pending_in(event), data | {"time": event.time}, None
@@ -194,6 +197,7 @@ class RunState:
         else:
             step.result = Result(data["status"], data["message"], data["data"])
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
+            step.turned_down = data["status"] == "error" and 400 <= data.get("http_status", 0) < 500
             step.identifiers = data.get("identifiers", {})
 
 

@@ -12,8 +12,11 @@ from toolcrib.core.events import Event
 from toolcrib.core.values import JsonObject
 from toolcrib.journal.database import Database, Statement
 
+ANY_TOOL = "*"
+"""Begins a digest of what is sent that means the same whichever tool sends it."""
+
 _ROW = "run_id = ?1 AND step = ?2"
-_SAME = "(signature = ?3 OR (sends = ?4 AND tool = ?5))"
+_SAME = f"(signature = ?3 OR (sends = ?4 AND (tool = ?5 OR substr(sends, 1, 1) = '{ANY_TOOL}')))"
 _ENTER = """INSERT INTO audit
     (run_id, step, signature, sends, tool, preview, status, created, updated, root_id, session_id, agent, owner, person)
     SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, root_id, session_id, agent, owner, person FROM runs WHERE id = ?1

@@ -16,6 +16,7 @@ from toolcrib.journal.audit import AuditLog
 from toolcrib.journal.database import Refused, Statement, Taken, database_at
 from toolcrib.journal.key_value import KeyValueStore
 
+_OF_A_TOOL = "tool = ?1 OR substr(tool, 1, length(?1) + 1) = ?1 || '.'"
 _ALL = 2**62
 _LATER_PROMPTS = 20
 _LONGEST_PAUSE_SECONDS = 600
@@ -197,12 +198,17 @@ class Journal:
         query = f"SELECT {day}, status, count(*) FROM runs WHERE {where} GROUP BY 1, 2"
         return await self._rows(query, since, since, *conditions.values())
 
+    async def knows(self, name: str) -> tuple[bool, bool]:
+        """Whether an agent of this name has run, and whether a tool of this name has written or asked."""
+        query = f"SELECT EXISTS (SELECT 1 FROM runs WHERE agent = ?1), EXISTS (SELECT 1 FROM audit WHERE {_OF_A_TOOL})"
+        ((agent, tool),) = await self._rows(query, name)
+        return bool(agent), bool(tool)
+
     async def rename(self, old: str, new: str) -> None:
         """Change an agent's or a tool's name in the indexes. Events keep the name that they were written with."""
-        actions = "substr(tool, 1, length(?1) + 1) = ?1 || '.'"
         statements = (
             "UPDATE runs SET agent = ?2 WHERE agent = ?1",
-            f"UPDATE audit SET tool = ?2 || substr(tool, length(?1) + 1) WHERE tool = ?1 OR {actions}",
+            f"UPDATE audit SET tool = ?2 || substr(tool, length(?1) + 1) WHERE {_OF_A_TOOL}",
         )
         await self.database.write([(text, (old, new)) for text in statements], durable=True)
 

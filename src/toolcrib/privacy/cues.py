@@ -20,6 +20,7 @@ _LABEL = re.compile(
     re.VERBOSE,
 )
 _KEY = re.compile(rf"{_Q}([\w .-]{{1,48}}){_Q}+\s*:")
+_CELL_BEFORE = re.compile(rf"(?<![\w ])([^\W\d][\w ]{{1,32}}){_Q}*[,;|\t]\s*{_Q}*\Z")
 _ATTRIBUTE_NAME = re.compile(r"[\w:.-]+=")
 _SENTENCE_END = re.compile(r"(?s).*(?:\w{5}[.!?]\s|\n\n)")
 _AFTER = re.compile(
@@ -55,7 +56,7 @@ class Cues:
         lead = before.rstrip(_PADDING)
         label = self._label(start, cell) if lead.endswith((":", "=", ">", "[", "+")) else ""
         if column and not lead:
-            cue = named(column)
+            cue = named(column) if named(column).kind else self._beside(start)
         elif label or lead.endswith(("[", "(", ",", "-", "*")):
             cue = self._field(start, label, column, cell)
         else:
@@ -72,6 +73,13 @@ class Cues:
         # The name of a field says little about a number in the middle of its text.
         outer = named(column or self._key)
         return outer if not lead else outer._replace(direct=False) if outer.kind in CLASSES else NO_CUE
+
+    def _beside(self, start: int) -> Cue:
+        """In rows of a key and a value, the cell before names the number."""
+        match = _CELL_BEFORE.search(self._text, max(0, start - _REACH), start)
+        cue = named(match[1]) if match else NO_CUE
+        # A word such as "mobile" may as well head a row of figures, so a phone must also look the part.
+        return Cue(cue.kind) if cue.kind in CLASSES and cue.direct else NO_CUE
 
     def _field(self, start: int, label: str, column: str, cell: int) -> Cue:
         """By its own name, or else together with those of what it lies in, as with {"phones": {"home": ...}}."""

@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolcrib.core.errors import ToolcribError, ToolError
 from toolcrib.core.folders import PEOPLE, folder_of, lent_to
@@ -60,7 +60,8 @@ async def migrate(database: Database, manifest: Manifest) -> None:
         return
     root = manifest.path.parent.resolve()
     people, starts = await _people(database)
-    history = _History(manifest, people, await _claims(database) if people else {})
+    spans = await database.read("SELECT id, created, updated FROM runs") if people else []
+    history = _History(manifest, people, await _claims(database) if people else {}, spans)
     if stored is None:
         waiting = await _waiting(database) if people else []
         plan = await in_thread(partial(history.plan, waiting))
@@ -130,10 +131,13 @@ async def _waiting(database: Database) -> list[tuple[str, JsonObject]]:
 class _History:
     """Who made which file, by the journal."""
 
-    def __init__(self, manifest: Manifest, people: dict[str, str], claims: dict[str, list[Claim]]) -> None:
+    def __init__(
+        self, manifest: Manifest, people: dict[str, str], claims: dict[str, list[Claim]], spans: list[Any]
+    ) -> None:
+        """`spans` has each run's id, start and last change."""
         self._root = manifest.path.parent.resolve()
         self._files = (self._root / "files").resolve()
-        self._people, self._claims = people, claims
+        self._people, self._claims, self._spans = people, claims, spans
         self._taken: set[str] = set()
         self._workdirs = {
             f"{name}.run": (self._root / Path(entry.config.model_dump()["workdir"]).expanduser()).resolve()
@@ -178,10 +182,17 @@ class _History:
         # In another workdir, a file that has been changed since may be the operator's work by now.
         if top is None or top not in path.parents or (top != self._files and path.stat().st_mtime > maker.ended):
             return None
+        if self._overwritten(path.stat().st_mtime, maker):
+            return None
         wanted = folder_of(self._files, self._people[maker.run_id]) / path.relative_to(top)
         free = (one for one in numbered(wanted) if not os.path.lexists(one) and str(one).lower() not in self._taken)
         self._taken.add(str(target := next(free)).lower())
         return Transfer(name, os.path.relpath(target, self._root))
+
+    def _overwritten(self, changed: float, maker: Claim) -> bool:
+        """Whether it last changed while a run of someone else's was going, and so may hold their data."""
+        going = (run_id for run_id, began, ended in self._spans if began <= changed <= ended)
+        return changed > maker.ended and any(self._people.get(one) != self._people[maker.run_id] for one in going)
 
     def _maker(self, claims: list[Claim]) -> Claim | None:
         """A shell claimed whatever appeared while it ran. Where only that says whose a file is, it must be alone."""

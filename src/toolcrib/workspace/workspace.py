@@ -351,21 +351,32 @@ class Workspace:
             run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
         return run_document(run)
 
-    async def rename(self, old: str, new: str) -> None:
-        """Once the manifest calls an agent, a tool or an action `new`, carry its grants and waiting calls over."""
+    async def rename(self, old: str, new: str) -> bool:
+        """Once the manifest calls an agent, a tool or an action `new`, carry its grants and waiting calls over.
+
+        Returns whether anything went by the old name.
+        """
         names = [*self.manifest.agents, *self.manifest.tools]
         if split_address(new, names) is None:
             raise NotFound(f'Rename it in the manifest first, which has no agent or tool "{new}"{suggest(new, names)}')
         if old in names:
             raise UsageError(f'The manifest still has "{old}". Rename it there first.')
         if self._journal.database.blank:
-            return
-        await renames.record(self._journal, intake.name(old, "name"), new)
-        keys, granted = KeyTable(self._journal.database), "agents" if new in self.manifest.agents else "tools"
+            return False
+        keys, is_agent = KeyTable(self._journal.database), new in self.manifest.agents
+        if (other := (await renames.recorded(self._journal, self.manifest)).get(old, new)) != new:
+            raise UsageError(f'"{old}" has already been renamed to "{other}".')
+        was_agent, was_tool = await self._journal.knows(intake.name(old, "name"))
+        if (was_tool and not was_agent) if is_agent else (was_agent and not was_tool):
+            raise UsageError(f'Of "{old}" and "{new}", one is an agent and the other a tool.')
+        await renames.record(self._journal, old, new)
+        granted, known = "agents" if is_agent else "tools", was_agent or was_tool
         for key in await keys.all():
             grants = [renames.current(one, {old: new}, self.manifest) for one in key.grants[granted]]
             if grants != key.grants[granted]:
                 await keys.regrant(key, key.grants | {granted: grants})
+                known = True
+        return known
 
     # Stored runs
 

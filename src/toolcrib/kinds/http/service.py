@@ -177,6 +177,7 @@ class Service:
             timeout=setting("timeout") or DEFAULT_TIMEOUT,
             triggers=tuple(map(self._text, own.triggers)),
             preview=endpoint.preview,
+            addressed=True,
             identity=partial(identity, raw_file=request.file is not None, json_text=json_text),
             rule_values=endpoint.arguments.rule_values,
         )

@@ -88,7 +88,7 @@ class _Action:
         }
         description = f"{self.config.description} {operation.description}".strip()
         tool = Tool(self.config.name, operation.name, description, schema, run, effect, idempotent)
-        return replace(tool, preview=preview, identity=identity)
+        return replace(tool, preview=preview, identity=identity, addressed=True)
 
 
 def _key(item: Input) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The `python` kind: a function, or the methods of a class, as tools."""
 
+import hashlib
 import inspect
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -15,7 +16,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import TextList, ToolConfig
 from toolcrib.core.threads import in_new_thread, in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import JsonObject, canonical
 from toolcrib.kinds.python.constructor import constructor_arguments, read_variables
 from toolcrib.kinds.python.imports import WorkspaceCode, code_of
 from toolcrib.kinds.python.returns import gather, to_result
@@ -58,7 +59,7 @@ def _function_tools(config: PythonConfig, path: str, code: WorkspaceCode, setup:
         signature, revision = read_signature(function), code.revision(path)
     run = _runner(function, signature, code, setup)
     description = config.description or signature.description
-    return [Tool(config.name, None, description, signature.schema, run, revision=revision)]
+    return [Tool(config.name, None, description, signature.schema, run, identity=signature.identity, revision=revision)]
 
 
 def _method_tools(
@@ -71,6 +72,8 @@ def _method_tools(
     names = _method_names(cls, config.methods)
     with _failing_as(f"The constructor of {cls.__name__} failed"):
         instance = cls(**constructor_arguments(cls, config.init_params, variables))
+    # An approval is bound to the addresses and settings that it is made with too, but not to its secrets.
+    revision += hashlib.sha256(canonical(setup.secrets.redact_value(variables)).encode()).hexdigest()[:16]
     tools: dict[str, Tool] = {}
     for name in names:
         with _failing_as(f"{cls.__name__}.{name} cannot be described"), code.active():
@@ -81,7 +84,9 @@ def _method_tools(
             raise SettingError(f'two methods of {cls.__name__} are both called "{action}".', "class_path")
         description = "\n".join(filter(None, [config.description.strip(), signature.description]))
         run = _runner(method, signature, code, setup)
-        tools[action] = Tool(config.name, action, description, signature.schema, run, revision=revision)
+        tools[action] = Tool(
+            config.name, action, description, signature.schema, run, identity=signature.identity, revision=revision
+        )
     return list(tools.values())
 
 

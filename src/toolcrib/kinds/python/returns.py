@@ -185,7 +185,9 @@ def _cells(column: Any) -> list[Any]:
 def _pandas_frame(frame: Any) -> dict[str, Any]:
     index = frame.index
     only_counts = index.names == [None] and index.dtype.kind in "iu" and index.tolist() == list(range(len(index)))
-    levels = [] if only_counts else [index.get_level_values(level) for level in range(index.nlevels)]
+    # What `value_counts` has counted may happen to be 0, 1, 2.
+    is_tally = list(frame.columns) in (["count"], ["proportion"])
+    levels = [] if only_counts and not is_tally else [index.get_level_values(level) for level in range(index.nlevels)]
     names = ["index" if level.name is None else level.name for level in levels]
     table = _table([*names, *frame.columns], [*map(_cells, levels), *(_cells(column) for _, column in frame.items())])
     return table | {"columns_are": list(frame.columns.names)} if any(frame.columns.names) else table

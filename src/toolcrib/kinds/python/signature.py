@@ -3,13 +3,16 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from datetime import UTC, date, datetime
+from decimal import MAX_PREC, Context, Decimal
+from enum import Enum
 from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any, Literal, Optional, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
@@ -20,6 +23,9 @@ from toolcrib.kinds.python.hints import Adapter, adapter_for, hint_of, object_sc
 
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _REST = "**"
+_UNKNOWN_FIELD = ("extra_forbidden", "unexpected_keyword_argument")
+_NUMERAL = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]?\d+)?\s*")
+_PLAIN = (str, int, float, Decimal, date, Enum)
 _SECRET_NAME = re.compile(r"token|secret|passw|api_?key|credential", re.I)
 
 
@@ -50,13 +56,65 @@ class Signature:
         for name, value in arguments.items():
             adapter = self.adapters.get(name, self.adapters.get(_REST))
             try:
-                # As JSON, so that a strict model takes a date as text, and 0.1 becomes Decimal("0.1").
-                converted[name] = adapter.validate_json(dump(value)) if adapter else value
+                converted[name] = _losslessly(adapter, value) if adapter else value
             except ValidationError as error:
                 problems += [f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']}" for each in error.errors()]
+            else:
+                problems += _taken_for_times(name, value, converted[name], adapter)
         if problems:
             raise ToolError(f"Invalid arguments. {'; '.join(problems[:10])}.")
         return converted
+
+    def identity(self, arguments: JsonObject) -> Json:
+        """What the callable would get, in one spelling. Raises ToolError, so that nobody approves what cannot run."""
+        defaults = {name: one.default for name, one in self.parameters.items() if isinstance(one.default, _PLAIN)}
+        values = defaults | self._converted(arguments)
+        return _one_spelling({name: value for name, value in values.items() if value is not None})
+
+
+def _losslessly(adapter: Adapter, value: Json) -> Any:
+    """Pydantic would drop a field that the class does not have, and the call would run without its filter."""
+    # As JSON, so that a strict model takes a date as text, and 0.1 becomes Decimal("0.1").
+    text = dump(value)
+    try:
+        return adapter.validate_json(text, extra="forbid")
+    except ValidationError as error:
+        unknown = [each["loc"][-1] for each in error.errors() if each["type"] in _UNKNOWN_FIELD]
+        if not unknown:
+            raise
+        # A class may keep the fields that it does not declare.
+        kept = dump(_one_spelling(converted := adapter.validate_json(text)))
+        if not all(f"{dump(name)}:" in kept for name in unknown):
+            raise
+        return converted
+
+
+def _taken_for_times(path: str, given: Json, converted: Any, adapter: Adapter | None = None) -> Iterator[str]:
+    """Pydantic reads "20270301" as seconds since 1970."""
+    if isinstance(converted, date) and isinstance(given, str) and _NUMERAL.fullmatch(given):
+        yield f"{path}: write a date as 2027-03-01, and a time as 2027-03-01T14:30:00"
+    elif isinstance(given, dict | list) and adapter:
+        yield from _taken_for_times(path, given, adapter.dump_python(converted, by_alias=True, warnings=False))
+    elif isinstance(given, dict) and isinstance(converted, dict):
+        for key in given.keys() & converted.keys():
+            yield from _taken_for_times(f"{path}.{key}", given[key], converted[key])
+    elif isinstance(given, list) and isinstance(converted, list | tuple | set | frozenset):
+        for index, pair in enumerate(zip(given, converted, strict=False)):
+            yield from _taken_for_times(f"{path}.{index}", *pair)
+
+
+def _one_spelling(value: Any) -> Json:
+    if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type)):
+        value = dict(value) if isinstance(value, BaseModel) else asdict(value)
+    if isinstance(value, dict):
+        return {str(key): _one_spelling(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_one_spelling(item) for item in value]
+    if isinstance(value, Decimal | int | float) and not isinstance(value, bool):
+        return str(Decimal(str(value)).normalize(Context(MAX_PREC)))
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
+    return to_jsonable_python(value, bytes_mode="hex", fallback=repr)
 
 
 def read_signature(function: Callable[..., Any]) -> Signature:

@@ -1,14 +1,15 @@
-"""Identifiers that a tool has copied out of a table on disk, without the header that says what they are."""
+"""Identifiers that a result shows without the name that says what they are: under an alias, or copied from a file."""
 
 import csv
 import os
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
 from toolcrib.core.results import Result
+from toolcrib.core.table import Table
 from toolcrib.core.threads import in_thread
 from toolcrib.privacy.known import LONG_NUMBER, TAIL, Known, digits, tails
 from toolcrib.privacy.vocabulary import CLASSES, named
@@ -16,6 +17,18 @@ from toolcrib.privacy.vocabulary import CLASSES, named
 _SUFFIXES = (".csv", ".tsv", ".txt")
 _MOST_DIGITS = 17
 _FEWEST_IF_UNSURE = 9
+
+
+def under_other_names(result: Result, sources: Sequence[Sequence[str]]) -> dict[str, str]:
+    """The class of each long number in a table's columns that are made from a stored column of identifiers."""
+    found: dict[str, str] = {}
+    if table := Table.of(result.data):
+        for index, (column, names) in enumerate(zip(table.columns, sources, strict=False)):
+            cue = next((cue for cue in map(named, names) if cue.kind in CLASSES and cue.direct), None)
+            if cue and named(column) != cue:
+                cells = (str(row[index]).removesuffix(".0") for row in table.rows)
+                found |= {number: cue.kind for cell in cells for number in LONG_NUMBER.findall(cell)}
+    return found
 
 
 async def copied_from_files(result: Result, folder: Path) -> dict[str, str]:
