@@ -72,8 +72,9 @@ def _method_tools(
     names = _method_names(cls, config.methods)
     with _failing_as(f"The constructor of {cls.__name__} failed"):
         instance = cls(**constructor_arguments(cls, config.init_params, variables))
-    # An approval is bound to the addresses and settings that it is made with too, but not to its secrets.
-    revision += hashlib.sha256(canonical(setup.secrets.redact_value(variables)).encode()).hexdigest()[:16]
+    if variables:
+        # An approval is bound to the addresses and settings that it is made with too, but not to its secrets.
+        revision += hashlib.sha256(canonical(setup.secrets.redact_value(variables)).encode()).hexdigest()[:16]
     tools: dict[str, Tool] = {}
     for name in names:
         with _failing_as(f"{cls.__name__}.{name} cannot be described"), code.active():
