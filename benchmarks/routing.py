@@ -71,7 +71,7 @@ async def main() -> None:
     parser.add_argument("--base-url", help="for a model behind a server")
     options = parser.parse_args()
     provider, _, name = options.model.partition(":")
-    model = {"provider": provider, "model": name, "base_url": options.base_url}
+    model = {"provider": provider, "model": name} | ({"base_url": options.base_url} if options.base_url else {})
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "toolcrib.yaml")).write_text(json.dumps({"models": {"default": model}}))
         pool = ModelPool(load_manifest(file, load_kind, None), {})

@@ -1,12 +1,15 @@
-"""What the names in a statement stand for: which table a column is in, and in SQLite, whether it is one at all."""
+"""What the names in a statement stand for: the table that a column is in, and the columns that a result comes from."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import zip_longest
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from toolcrib.kinds.sql.guard import Statement
@@ -16,6 +19,8 @@ Sources = dict[str, Table | None]
 """What one query reads, by the names that it uses. None for a CTE, a subquery, or a table that is not listed."""
 
 _STATEMENTS = (exp.Select, exp.Insert, exp.Update, exp.Delete, exp.Merge)
+# The values of a column that is only tested, counted or sorted by do not come out.
+_NOT_OUTPUT = (exp.Predicate, exp.Count, exp.Where, exp.Join, exp.Group, exp.Order)
 
 
 class Resolver:
@@ -61,6 +66,76 @@ class Resolver:
             for table in [*tables] or [None]:
                 sources[node.alias or (table.sql if table else node.name)] = table
         return self._known.setdefault(id(statement), sources)
+
+
+def renames(tree: exp.Expr) -> bool:
+    """Whether a column's values could come out under another name."""
+    outputs = [one for node in tree.find_all(exp.Select, exp.Returning) for one in node.expressions]
+    plain = all(isinstance(one, exp.Column | exp.Star) or not _columns_in(one) for one in outputs)
+    return not plain or bool(tree.find(exp.SetOperation)) or any(one.columns for one in tree.find_all(exp.TableAlias))
+
+
+def lineage(tree: exp.Expr, schema: Schema) -> list[list[str]]:
+    """For each column of the result, the names of those that it is computed from.
+
+    Masking goes by it, so it errs towards too many: a name is followed through every query that defines it.
+    """
+    tree = _without_stars(tree, schema)
+    made_from: defaultdict[str, set[str]] = defaultdict(set)
+    for query in tree.find_all(exp.Select, exp.SetOperation):
+        for output, columns in zip(query.selects, _outputs(query), strict=False):
+            made_from[output.alias_or_name] |= columns
+    for alias in tree.find_all(exp.TableAlias):
+        for name, columns in zip(alias.columns, _outputs(alias.parent), strict=False):
+            made_from[name.name] |= columns
+    traced = []
+    for found in _outputs(tree.args.get("returning") or tree):
+        new = found
+        while new := {source for name in new for source in made_from[name]} - found:
+            found = found | new
+        traced.append(sorted(found))
+    return traced
+
+
+def _without_stars(tree: exp.Expr, schema: Schema) -> exp.Expr:
+    """A copy in lower case, with each `*` written out where its table is known."""
+    used = {table.name.lower(): table.columns for table in Resolver(tree, schema).tables().values()}
+    tree = tree.copy()
+    for name in tree.find_all(exp.Identifier):
+        name.set("this", name.name.lower())
+    for table in tree.find_all(exp.Table):
+        table.set("db", None)
+    if returning := tree.args.get("returning"):
+        every = [exp.column(column.name.lower()) for columns in list(used.values())[:1] for column in columns]
+        returning.set(
+            "expressions", [each for one in returning.expressions for each in (every if one.is_star else [one])]
+        )
+    elif any(one.is_star for query in tree.find_all(exp.Select) for one in query.selects):
+        known: dict[str, object] = {
+            name: {c.name.lower(): "unknown" for c in columns} for name, columns in used.items()
+        }
+        with suppress(Exception):
+            return qualify(tree.copy(), schema=known, validate_qualify_columns=False)
+    return tree
+
+
+def _outputs(node: exp.Expr | None) -> list[set[str]]:
+    """The columns that each output of a query reads."""
+    if isinstance(node, exp.SetOperation):
+        return [
+            left | right for left, right in zip_longest(_outputs(node.left), _outputs(node.right), fillvalue=set[str]())
+        ]
+    if isinstance(node, exp.Subquery | exp.CTE | exp.Lateral):
+        return _outputs(node.this)
+    if isinstance(node, exp.Select | exp.Returning):
+        return [_columns_in(one) for one in node.expressions]
+    # A table function, such as unnest(phones) AS t(p).
+    return [_columns_in(node)] * len(node.alias_column_names) if node else []
+
+
+def _columns_in(expression: exp.Expr) -> set[str]:
+    nodes = expression.walk(prune=lambda node: isinstance(node, _NOT_OUTPUT))
+    return {node.name for node in nodes if isinstance(node, exp.Column) and not node.is_star}
 
 
 def strict_text(statement: Statement, columns: Collection[str]) -> str:

@@ -16,7 +16,7 @@ class FixedQuery(Settings):
     parameters: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """JSON Schema per parameter. One left out is a required string; one with a `default` is optional."""
     from_client: dict[str, str] = Field(default_factory=dict)
-    """Parameters that the model cannot set, each with the key of the run's `client` that gives its value."""
+    """Parameters filled from the run's `client` details, as `parameter: detail`. The model cannot see or set them."""
     effect: Effect = "read"
     """`write` for an INSERT, UPDATE or DELETE."""
 
@@ -47,7 +47,7 @@ class SqlConfig(ToolConfig):
     examples: list[Example] = []
     """Questions with their queries. The model is shown the three that are most like its question."""
     mend: bool = True
-    """Suggest real names in an error, and stored values with an empty result. A statement is never changed."""
+    """Add suggestions to errors and empty results: similar names, and stored values. The statement is never changed."""
     writes: bool = False
     """Adds the action `execute`, for INSERT, UPDATE and DELETE."""
     queries: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")], FixedQuery] = Field(default_factory=dict)

@@ -71,7 +71,9 @@ class Database:
             batch = min(self.config.max_rows + 1, BATCH_ROWS)
             return Result.ok(*self._table(session.run(sql or statement.text, values, batch)))
 
-        return await self._run(statement, Job(self.address, context.timeout), read)
+        result = await self._run(statement, Job(self.address, context.timeout), read)
+        await self._trace(statement, context)
+        return result
 
     async def execute(
         self,
@@ -99,6 +101,8 @@ class Database:
             asyncio.run_coroutine_threadsafe(confirm(), loop).result()
             return Result.ok({"rows_changed": count, **returned}, f"Changed {rows_in_words(count)}. {notice}".strip())
 
+        if statement.tree.args.get("returning"):
+            await self._trace(statement, context)
         # Before the statement as well as before its commit, because not every table can be rolled back.
         await confirm()
         return await self._run(statement, Job(self.address, context.timeout, write=True), change)
@@ -158,6 +162,18 @@ class Database:
         more = " There were more warnings." if len(warnings) > MOST_WARNINGS else ""
         message = f"{result.message} The database warned: {'; '.join(warnings[:MOST_WARNINGS])}.{more}"
         return Result.ok({**result.data, "warnings": warnings[:MOST_WARNINGS]}, message.strip())
+
+    async def _trace(self, statement: "Statement", context: CallContext) -> None:
+        """Masking knows bare digits for a phone number by their column's name, which an alias would hide."""
+        from toolcrib.kinds.sql.columns import lineage, renames
+
+        if renames(statement.tree):
+            schema = Schema("", ())
+            with suppress(ToolError):
+                schema = await self.schema() if "*" in statement.text else schema
+            # The parser's trouble with a statement that the database takes must not fail the call.
+            with suppress(Exception):
+                context.column_sources[:] = await in_thread(lambda: lineage(statement.tree, schema))
 
     def _short(self, text: str, most: int) -> str:
         # Half of a secret would no longer be recognised.

@@ -1,0 +1,60 @@
+"""Masking goes by a column's name, so a result says which stored columns it comes from."""
+
+import pytest
+
+from tests.kinds.sql.dialects import only
+from toolcrib.core.tools import CallContext
+from toolcrib.testing import ScriptedModel, call
+
+PEOPLE = [
+    "CREATE TABLE people (id INTEGER, Phone VARCHAR(20), ssn VARCHAR(20))",
+    "INSERT INTO people VALUES (1, '4155552671', '536904399')",
+]
+RENAMING = [
+    "select c.phone as p, ssn as s from people c",
+    "SELECT trim(PHONE) AS a, coalesce(ssn, '') AS b FROM people",
+    "WITH t AS (SELECT phone AS p, ssn AS s FROM people) SELECT * FROM t",
+    "WITH t(a, b, c) AS (SELECT * FROM people) SELECT b, c FROM t",
+    "SELECT x.q AS r, x.s FROM (SELECT p AS q, s FROM (SELECT phone AS p, ssn AS s FROM people) y) x",
+    "SELECT name, country FROM customers WHERE id = 0 UNION ALL SELECT phone, ssn FROM people",
+    "SELECT (SELECT phone FROM people WHERE id = 1) AS p, (SELECT max(ssn) FROM people) AS s",
+]
+
+
+async def sources(shop, sql, action="query", **settings):
+    await shop.call(action, {"sql": sql} if sql else {}, context := CallContext(), **settings)
+    return [sorted({"phone", "ssn"}.intersection(names)) for names in context.column_sources]
+
+
+async def test_each_column_of_a_result_is_traced_to_the_stored_ones(shop):
+    shop.run(*PEOPLE)
+    for sql in RENAMING:
+        assert await sources(shop, sql) == [["phone"], ["ssn"]], sql
+    assert await sources(shop, "SELECT c.*, ssn AS s FROM people c") == [[], ["phone"], ["ssn"], ["ssn"]]
+    assert await sources(shop, "SELECT * FROM customers UNION SELECT * FROM people") == [[], ["phone"], ["ssn"]]
+    assert await sources(shop, "SELECT count(phone), max(id) AS n FROM people") == [[], []]
+    assert await sources(shop, "SELECT *, phone FROM people") == []
+    fixed = {"who": {"description": "Who.", "sql": RENAMING[0]}}
+    assert await sources(shop, "", "who", queries=fixed) == [["phone"], ["ssn"]]
+
+
+@only("sqlite", "postgres")
+async def test_what_a_write_returns_is_traced_too(shop):
+    shop.run(*PEOPLE)
+    sql = "UPDATE people SET id = 2 RETURNING *, phone AS p"
+    assert await sources(shop, sql, "execute", writes=True) == [[], ["phone"], ["ssn"], ["phone"]]
+
+
+@only("sqlite")
+@pytest.mark.parametrize("sql", RENAMING)
+async def test_an_untrusted_model_gets_no_identifier_under_another_name(shop, site, sql):
+    shop.run(*PEOPLE)
+    site.write(f"""
+    tools: [{{name: shop, kind: sql, url: "sqlite:///{shop.folder / "shop.db"}"}}]
+    agents: [{{name: clerk, tools: [shop]}}]
+    """)
+    async with site.open(model := ScriptedModel(call("shop_query", sql=sql), "Done.")) as crib:
+        run = await crib.run("clerk", "Go.")
+    shown = model.requests[1].messages[-1].text
+    assert run.calls[0].data["rows"] == [["4155552671", "536904399"]]
+    assert "4155552671" not in shown and "536904399" not in shown
