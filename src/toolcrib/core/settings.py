@@ -121,6 +121,11 @@ class ToolConfig(ActionSettings):
     per_action: dict[str, ActionSettings] = {}
     """`enabled`, `effect`, `approval`, `expires`, `idempotent`, `timeout` and `triggers` for single actions."""
 
+    def setting_of(self, action: str, key: str) -> Any:
+        """One action's `effect`, `idempotent` or `timeout`: its own or else the entry's, or None."""
+        own = getattr(self.per_action.get(action), key, None)
+        return getattr(self, key) if own is None else own
+
     @classmethod
     def console_form(cls, entry: Mapping[str, Any], root: Path) -> Sequence[FormField]:
         """Override it where the fields depend on what the entry has so far. `root` is the workspace's folder."""

@@ -66,6 +66,26 @@ def too_deep(value: Json, room: int = MAX_DEPTH) -> bool:
     return False
 
 
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else dump(value)
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [value]
+
+
+def object_schema(properties: JsonObject, required: list[str]) -> JsonObject:
+    """The JSON Schema of a tool's arguments."""
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def map_scalars(value: Json, change: Callable[[Json], Json]) -> Json:
+    """A copy of `value` with `change` applied to everything but its objects, lists and keys."""
+    if isinstance(value, dict):
+        return {key: map_scalars(item, change) for key, item in value.items()}
+    return [map_scalars(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
     """A copy of `value` with `change` applied to every string, keys included."""
     if isinstance(value, str):
@@ -79,8 +99,4 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
 
 def whole_numbers(value: Json) -> Json:
     """12.0 as 12. Protobuf holds every number as a float, and models write either."""
-    if isinstance(value, dict):
-        return {key: whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return map_scalars(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)

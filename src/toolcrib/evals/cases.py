@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from toolcrib.core.errors import ManifestError, suggest
 from toolcrib.core.settings import AnyCase, Settings
-from toolcrib.core.values import Json
+from toolcrib.core.values import Json, as_list, map_scalars
 from toolcrib.evals.matching import check_matchers, check_part, check_regex
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.entries import Place
@@ -34,7 +34,7 @@ def _given(value: Json) -> Json:
 
 Expected = Annotated[Any, AfterValidator(_usable)]
 Text = Annotated[str, AfterValidator(_not_blank)]
-_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_OneOrMore = BeforeValidator(as_list)
 _Parts = Annotated[list[Annotated[Text, BeforeValidator(check_part)]], _OneOrMore, BeforeValidator(_given)]
 
 
@@ -99,7 +99,7 @@ def read_cases(path: Path) -> list[tuple[Case, Place]]:
             if not isinstance(raw, dict):
                 raise ManifestError(f'{label}:{line_of(entries, [index])}: a case needs "agent" and "prompt" as keys.')
             place = Place(label, f'case "{raw["name"]}"' if raw.get("name") else f"case {index + 1}", raw)
-            case, _ = validate(Case, _unfilled(raw), place, {})
+            case, _ = validate(Case, map_scalars(raw, _unfilled), place, {})
             assert case is not None
             if case.title in found:
                 first = found[case.title][1].at()
@@ -126,8 +126,4 @@ def _entries(source: Json, label: str) -> list[Json]:
 
 def _unfilled(value: Json) -> Json:
     """A prompt may well hold ${NAME} as text, and no secret is to find its way into one."""
-    if isinstance(value, dict):
-        return {key: _unfilled(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_unfilled(item) for item in value]
     return value.replace("${", "$${") if isinstance(value, str) else value

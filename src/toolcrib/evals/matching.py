@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from toolcrib.core.values import Json, dump, parse
+from toolcrib.core.values import Json, as_list, as_text, parse
 
 MATCHERS = ("equals", "contains", "regex", "one_of", "min", "max", "absent")
 
@@ -114,11 +114,11 @@ def _holds(name: str, operand: Json, actual: Json, forbidden: bool) -> bool:
     if name == "one_of":
         return any(matches(option, actual, forbidden=forbidden) for option in operand)
     if name == "contains":
-        return all(contains(_text(actual), _text(part)) for part in _listed(operand))
+        return all(contains(as_text(actual), as_text(part)) for part in as_list(operand))
     if name == "regex":
-        return re.search(operand, _text(actual)) is not None
+        return re.search(operand, as_text(actual)) is not None
     try:
-        return bool(float(_text(actual)) >= operand if name == "min" else float(_text(actual)) <= operand)
+        return bool(float(as_text(actual)) >= operand if name == "min" else float(as_text(actual)) <= operand)
     except ValueError:
         return False
 
@@ -128,7 +128,7 @@ def _check_operand(name: str, operand: Json) -> None:
         raise ValueError(f'"{name}" takes a number')
     if name == "absent" and not isinstance(operand, bool):
         raise ValueError('"absent" takes true or false')
-    if name == "contains" and not (_listed(operand) and all(check_part(p) not in ("", None) for p in _listed(operand))):
+    if name == "contains" and not (as_list(operand) and all(check_part(p) not in ("", None) for p in as_list(operand))):
         raise ValueError('"contains" takes text, or a list of texts')
     if name == "regex":
         if not isinstance(operand, str):
@@ -142,11 +142,3 @@ def _check_operand(name: str, operand: Json) -> None:
 
 def _is_number(value: Json) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _listed(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [value]
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else dump(value)

@@ -7,7 +7,7 @@ from pathlib import Path
 from toolcrib.core.documents import ToolInfo
 from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, Unavailable, UsageError, suggest
 from toolcrib.core.tool_names import REQUEST_SCHEMA
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import Json, JsonObject, as_list
 from toolcrib.evals.cases import Case, ExpectedCall, default_file, read_cases
 from toolcrib.evals.judging import covers
 from toolcrib.evals.matching import MATCHERS, contains, is_matcher
@@ -181,8 +181,7 @@ def _objects(shape: Json) -> Iterator[JsonObject]:
         for option in options:
             yield from _objects(option)
     else:
-        kinds = shape.get("type", "string" if "enum" in shape else "object")
-        kinds = kinds if isinstance(kinds, list) else [kinds]
+        kinds = as_list(shape.get("type", "string" if "enum" in shape else "object"))
         if "object" in kinds:
             yield shape
         if "array" in kinds:

@@ -1,7 +1,6 @@
 """The `github` kind: issues, with a check for what GitHub drops in silence."""
 
 import re
-from dataclasses import replace
 
 from pydantic import Field
 
@@ -103,13 +102,11 @@ async def build(config: GitHubConfig, setup: Setup) -> list[Tool]:
     create, comment, search = service.tools(
         config, {"create_issue": _CREATE, "comment": _COMMENT, "search_issues": _SEARCH}
     )
-
-    async def create_and_check(arguments: JsonObject, context: CallContext) -> Result:
-        return _with_what_vanished(await create.run(arguments, context), arguments)
-
-    searching = adapted(search, lambda arguments: arguments | {"query": _scoped(arguments["query"], config.repo)})
-    tools = [replace(create, run=create_and_check, identity=_identity), replace(comment, identity=_identity), searching]
-    return [replace(tool, description=f"{tool.description} {config.description}".strip()) for tool in tools]
+    return [
+        adapted(create, config, finish=_with_dropped, identity=_identity),
+        adapted(comment, config, identity=_identity),
+        adapted(search, config, lambda arguments: arguments | {"query": _scoped(arguments["query"], config.repo)}),
+    ]
 
 
 def _identity(preview: JsonObject) -> JsonObject:
@@ -119,7 +116,7 @@ def _identity(preview: JsonObject) -> JsonObject:
     return {"url": preview["url"].lower(), "body": body | names}
 
 
-def _with_what_vanished(result: Result, arguments: JsonObject) -> Result:
+def _with_dropped(result: Result, arguments: JsonObject, _: CallContext) -> Result:
     """Without push access, GitHub opens the issue and leaves its labels and assignees out."""
     for field in ("labels", "assignees") if result.data else ():
         kept = {name.casefold() for name in result.data[field] or ()}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import FormField, ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.email.addresses import Mailbox, read_mailbox, split
+from toolcrib.kinds.email.addresses import Mailbox, read_mailboxes, split
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Paging, Service
 from toolcrib.kinds.http.identity import as_set, filled_in
 from toolcrib.kinds.http.service import adapted
@@ -130,49 +131,50 @@ async def build(config: GoogleCalendarConfig, setup: Setup) -> list[Tool]:
     address = f"{config.base_url.rstrip('/')}/calendars/{quote(config.calendar, safe='')}"
     shared = HttpService(base_url="${address}", ca_file=config.ca_file, auth=auth, errors=_ERRORS)
     service = Service(shared, setup, sign_in | {"address": address, "time_zone": zone.key})
-    tools = [_listing(service.tool(config, "list_events", _LIST), zone)]
-    tools.append(_creating(service.tool(config, "create_event", _CREATE), zone))
-    return [replace(tool, description=f"{tool.description} {config.description}".strip()) for tool in tools]
+    listing, create = service.tool(config, "list_events", _LIST), service.tool(config, "create_event", _CREATE)
+    time_zone = {"type": ["string", "null"], "default": zone.key, "description": "An IANA time zone."}
+    parameters = create.parameters | {"properties": create.parameters["properties"] | {"time_zone": time_zone}}
+    create = replace(create, parameters=parameters, identity=_identity, rule_values=_rule_values)
+    return [
+        adapted(listing, config, partial(_window, zone), _listed),
+        adapted(create, config, partial(_event, zone), _created),
+    ]
 
 
 def _default_zone(config: GoogleCalendarConfig, setup: Setup) -> ZoneInfo:
     try:
-        return read_zone(config.time_zone or setup.timezone or machine_zone())
+        return _zone(config.time_zone or setup.timezone or machine_zone())
     except ToolError as error:
         raise SettingError(str(error), "time_zone") from None
 
 
-def _listing(declared: Tool, zone: ZoneInfo) -> Tool:
-    tool = adapted(declared, lambda arguments: arguments | window(arguments.get("start"), arguments.get("end"), zone))
+def _window(zone: ZoneInfo, arguments: JsonObject) -> JsonObject:
+    """With the bounds of a listing: by default a week, from today. A date as the end includes that day."""
+    start, end = arguments.get("start"), arguments.get("end")
+    first = _read(start, zone) if start else datetime.now(zone).date()
+    last = _read(end, zone) if end else first + 7 * _DAY
+    if end and not isinstance(last, datetime):
+        last += _DAY
+    return arguments | _in_order(_moment(first, zone), _moment(last, zone))
 
-    async def run(arguments: JsonObject, context: CallContext) -> Result:
-        result = await tool.run(arguments, context)
-        return replace(result, data=[_compact(event) for event in result.data])
 
-    return replace(tool, run=run)
+def _listed(result: Result, *_: object) -> Result:
+    return replace(result, data=[_compact(event) for event in result.data])
 
 
-def _creating(declared: Tool, zone: ZoneInfo) -> Tool:
-    def prepare(arguments: JsonObject) -> JsonObject:
-        local = read_zone(arguments["time_zone"]) if arguments.get("time_zone") else zone
-        attendees = [{"email": address} for address in dict.fromkeys(box.address for box in _guests(arguments))]
-        return (
-            arguments | event_span(arguments["start"], arguments.get("end"), local) | {"attendees": attendees or None}
-        )
+def _event(zone: ZoneInfo, arguments: JsonObject) -> JsonObject:
+    local = _zone(arguments["time_zone"]) if arguments.get("time_zone") else zone
+    attendees = [{"email": address} for address in dict.fromkeys(box.address for box in _guests(arguments))]
+    return arguments | _span(arguments["start"], arguments.get("end"), local) | {"attendees": attendees or None}
 
-    def rule_values(arguments: JsonObject) -> JsonObject:
-        return arguments | {"attendees": [text for box in _guests(arguments) for text in box.spellings]}
 
-    tool = adapted(declared, prepare)
+def _created(result: Result, _: JsonObject, context: CallContext) -> Result:
+    # With no data, an earlier attempt had already made it.
+    return Result.ok(_compact(result.data or {"id": context.idempotency_key}), "Created the event.")
 
-    async def run(arguments: JsonObject, context: CallContext) -> Result:
-        result = await tool.run(arguments, context)
-        # With no data, an earlier attempt had already made it.
-        return Result.ok(_compact(result.data or {"id": context.idempotency_key}), "Created the event.")
 
-    time_zone = {"type": ["string", "null"], "default": zone.key, "description": "An IANA time zone."}
-    parameters = tool.parameters | {"properties": tool.parameters["properties"] | {"time_zone": time_zone}}
-    return replace(tool, parameters=parameters, run=run, identity=_identity, rule_values=rule_values)
+def _rule_values(arguments: JsonObject) -> JsonObject:
+    return arguments | {"attendees": [text for box in _guests(arguments) for text in box.spellings]}
 
 
 def _identity(preview: JsonObject) -> JsonObject:
@@ -182,10 +184,7 @@ def _identity(preview: JsonObject) -> JsonObject:
 
 
 def _guests(arguments: JsonObject) -> list[Mailbox]:
-    try:
-        return [read_mailbox(text) for text in split(arguments.get("attendees"))]
-    except ValueError as error:
-        raise ToolError(f'"attendees": {error}.') from None
+    return read_mailboxes("attendees", split(arguments.get("attendees")))
 
 
 def _compact(event: JsonObject) -> JsonObject:
@@ -196,17 +195,14 @@ def _compact(event: JsonObject) -> JsonObject:
     return event
 
 
-KIND = Kind(GoogleCalendarConfig, build)
-
-
-def read_zone(name: str) -> ZoneInfo:
+def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name.strip())
     except (KeyError, ValueError, OSError):
         raise ToolError(f'"{name[:60]}" is not an IANA time zone, such as Europe/Lisbon.') from None
 
 
-def event_span(start: str, end: str | None, zone: ZoneInfo) -> JsonObject:
+def _span(start: str, end: str | None, zone: ZoneInfo) -> JsonObject:
     """An event's `start` and `end`. With no end, it lasts an hour or the one day."""
     first, last = _read(start, zone), _read(end, zone) if end else None
     if last and isinstance(first, datetime) != isinstance(last, datetime):
@@ -219,15 +215,6 @@ def event_span(start: str, end: str | None, zone: ZoneInfo) -> JsonObject:
     after = (last or first) + _DAY
     _in_order(_moment(first, zone), _moment(after, zone))
     return {"start": {"date": first.isoformat()}, "end": {"date": after.isoformat()}}
-
-
-def window(start: str | None, end: str | None, zone: ZoneInfo) -> dict[str, str]:
-    """The bounds of a listing: by default a week, from today. A date as the end includes that day."""
-    first = _read(start, zone) if start else datetime.now(zone).date()
-    last = _read(end, zone) if end else first + 7 * _DAY
-    if end and not isinstance(last, datetime):
-        last += _DAY
-    return _in_order(_moment(first, zone), _moment(last, zone))
 
 
 def _read(text: str, zone: ZoneInfo) -> date:
@@ -255,3 +242,6 @@ def _in_order(start: datetime, end: datetime) -> dict[str, str]:
     if end.timestamp() <= start.timestamp():
         raise ToolError('"end" must come after "start".')
     return {"start": start.isoformat(timespec="seconds"), "end": end.isoformat(timespec="seconds")}
+
+
+KIND = Kind(GoogleCalendarConfig, build)

@@ -111,28 +111,23 @@ async def build(config: JiraConfig, setup: Setup) -> list[Tool]:
     shared = HttpService(base_url="${site}/rest/api/3", ca_file=config.ca_file, auth=auth, errors=_ERRORS)
     variables = {"site": site, "email": config.email, "token": config.token, "project": config.project}
     service = Service(shared, setup, variables)
-    tools = [_creating(service, config, site), _searching(service, config), _moving(service, config, site)]
-    return [replace(tool, description=f"{tool.description} {config.description}".strip()) for tool in tools]
 
+    def prepare(arguments: JsonObject) -> JsonObject:
+        return arguments | {"description": _document(arguments.get("description") or "")}
 
-def _creating(service: Service, config: JiraConfig, site: str) -> Tool:
-    tool = adapted(
-        service.tool(config, "create_issue", _CREATE),
-        lambda arguments: arguments | {"description": _document(arguments.get("description") or "")},
-    )
-
-    async def run(arguments: JsonObject, context: CallContext) -> Result:
-        result = await tool.run(arguments, context)
+    def with_url(result: Result, *_: object) -> Result:
         key = result.data and result.data["key"]
         return replace(result, data={"key": key, "url": f"{site}/browse/{key}"}) if key else result
 
-    def identity(preview: JsonObject) -> JsonObject:
-        fields = filled_in(preview["body"]["fields"])
-        # Labels that differ in case are two labels to Jira.
-        same = {"project": fields["project"]["key"].upper(), "labels": sorted(set(fields.get("labels", ())))}
-        return {"url": preview["url"], "fields": fields | same}
+    create = adapted(service.tool(config, "create_issue", _CREATE), config, prepare, with_url, identity=_identity)
+    return [create, _searching(service, config), _moving(service, config, site)]
 
-    return replace(tool, run=run, identity=identity)
+
+def _identity(preview: JsonObject) -> JsonObject:
+    fields = filled_in(preview["body"]["fields"])
+    # Labels that differ in case are two labels to Jira.
+    same = {"project": fields["project"]["key"].upper(), "labels": sorted(set(fields.get("labels", ())))}
+    return {"url": preview["url"], "fields": fields | same}
 
 
 def _document(text: str) -> JsonObject | None:
@@ -161,7 +156,7 @@ def _searching(service: Service, config: JiraConfig) -> Tool:
                     raise
         return result
 
-    return replace(tool, run=run)
+    return adapted(tool, config, run=run)
 
 
 def _moving(service: Service, config: JiraConfig, site: str) -> Tool:
@@ -184,7 +179,7 @@ def _moving(service: Service, config: JiraConfig, site: str) -> Tool:
     def identity(preview: JsonObject) -> JsonObject:
         return {key: text.strip().casefold() for key, text in filled_in(preview).items()}
 
-    return replace(tool, run=run, preview=preview, identity=identity, rule_values=rule_values)
+    return adapted(tool, config, run=run, preview=preview, identity=identity, rule_values=rule_values)
 
 
 def _choose(offered: list[JsonObject], arguments: JsonObject) -> JsonObject:

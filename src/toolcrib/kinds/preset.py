@@ -15,11 +15,11 @@ from ruamel.yaml.error import YAMLError
 from toolcrib.core.errors import SettingError, suggest
 from toolcrib.core.settings import ActionSettings, FormField, Settings, TextList, ToolConfig
 from toolcrib.core.tools import Kind, Setup, Tool
-from toolcrib.core.values import Json, JsonObject, parse
+from toolcrib.core.values import Json, JsonObject, as_text, parse
 from toolcrib.core.variables import VARIABLE
 from toolcrib.kinds import load_kind
 from toolcrib.kinds.http import HttpConfig
-from toolcrib.kinds.http.template import as_text, with_variables
+from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.time_zone import machine_zone
 
 FOLDER = Path(__file__).parent.parent / "presets"

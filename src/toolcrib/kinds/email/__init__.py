@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import ssl
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -10,7 +11,7 @@ from toolcrib.core.errors import SettingError
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import JsonObject, object_schema
 from toolcrib.kinds.email.config import EmailConfig, check_server, read_sender
 from toolcrib.kinds.email.message import Message, identity, read_message, read_recipients, render
 from toolcrib.kinds.email.smtp import Server, list_refusals, submit
@@ -19,18 +20,13 @@ from toolcrib.kinds.files import create_file, require_unchanged
 _ONE_OR_MORE = {"type": ["array", "string"], "items": {"type": "string"}, "maxItems": 1000}
 # Models write null for an argument that they mean to leave out.
 _OPTIONAL = {**_ONE_OR_MORE, "type": ["array", "string", "null"]}
-_PARAMETERS = {
-    "type": "object",
-    "properties": {
-        "to": {**_ONE_OR_MORE, "description": "The recipients' e-mail addresses."},
-        "subject": {"type": "string", "maxLength": 998},
-        "body": {"type": "string", "description": "The message, in plain text."},
-        "cc": _OPTIONAL,
-        "bcc": _OPTIONAL,
-        "attachments": {**_OPTIONAL, "description": "Names of files that other tools have made."},
-    },
-    "required": ["to", "subject", "body"],
-    "additionalProperties": False,
+_ARGUMENTS = {
+    "to": {**_ONE_OR_MORE, "description": "The recipients' e-mail addresses."},
+    "subject": {"type": "string", "maxLength": 998},
+    "body": {"type": "string", "description": "The message, in plain text."},
+    "cc": _OPTIONAL,
+    "bcc": _OPTIONAL,
+    "attachments": {**_OPTIONAL, "description": "Names of files that other tools have made."},
 }
 _TRIGGERS = ("Send an email to Ana about the meeting", "Mail the report to the team as an attachment")
 
@@ -65,19 +61,8 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
         return Result.ok({"message_id": message_id, "file": file}, f"Saved as {file}. Nothing was sent.")
 
     description = f"{config.description.strip()}\nSend an e-mail, with files attached if needed.".strip()
-    return [
-        Tool(
-            config.name,
-            "send",
-            description,
-            _PARAMETERS,
-            run,
-            triggers=_TRIGGERS,
-            preview=preview,
-            identity=identity,
-            rule_values=rule_values,
-        )
-    ]
+    tool = Tool(config.name, "send", description, object_schema(_ARGUMENTS, ["to", "subject", "body"]), run)
+    return [replace(tool, triggers=_TRIGGERS, preview=preview, identity=identity, rule_values=rule_values)]
 
 
 async def _server(config: EmailConfig, setup: Setup) -> Server:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import idna
 
+from toolcrib.core.errors import ToolError
+
 # `email.utils.getaddresses` repairs what it is given, and can turn a typing mistake into another recipient.
 _ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"?|[^,;])++')
 _NAMED = re.compile(r'(?:"(?P<quoted>(?:[^"\\]|\\.)*+)"\s*+|(?P<bare>[^<>"]*+))<(?P<address>[^<>]*)>')
@@ -42,6 +44,13 @@ def split(value: str | list[str] | None) -> list[str]:
     """The items of a list, or of text with commas or semicolons between them."""
     texts = [value] if isinstance(value, str) else value or []
     return [item.strip() for text in texts for item in _ITEM.findall(text) if item.strip()]
+
+
+def read_mailboxes(argument: str, texts: list[str]) -> list[Mailbox]:
+    try:
+        return [read_mailbox(text) for text in texts]
+    except ValueError as error:
+        raise ToolError(f'"{argument}": {error}.') from None
 
 
 def read_mailbox(text: str) -> Mailbox:

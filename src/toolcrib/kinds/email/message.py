@@ -13,7 +13,7 @@ from pathlib import Path, PureWindowsPath
 from toolcrib.core.errors import ToolError
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import JsonObject, canonical
-from toolcrib.kinds.email.addresses import Mailbox, has_control, read_mailbox, split
+from toolcrib.kinds.email.addresses import Mailbox, has_control, read_mailboxes, split
 from toolcrib.kinds.email.config import EmailConfig
 from toolcrib.kinds.files import find_file, open_file
 
@@ -78,13 +78,7 @@ def read_recipients(arguments: JsonObject, limit: int) -> Recipients:
         raise ToolError('"to" holds no address.')
     if count > limit:
         raise ToolError(f"The message has {count} recipients, and max_recipients allows {limit}.")
-    recipients = {}
-    for field, texts in items.items():
-        try:
-            recipients[field] = [read_mailbox(text) for text in texts]
-        except ValueError as error:
-            raise ToolError(f'"{field}": {error}.') from None
-    return recipients
+    return {field: read_mailboxes(field, texts) for field, texts in items.items()}
 
 
 def read_message(

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import JsonObject, as_list, map_scalars, object_schema
 from toolcrib.core.variables import VARIABLE
-from toolcrib.kinds.http.template import FILTERS, Slot, as_list, with_variables
+from toolcrib.kinds.http.template import FILTERS, Slot, with_variables
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _TYPE_NAMES = (*_TYPES.values(), "null", "any")
@@ -62,7 +62,7 @@ def declare(
         if "description" not in schema and any(slot.has("file") for slot in slots[name]):
             schema["description"] = "The name of a workspace file."
         properties[name] = schema
-    whole = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    whole = object_schema(properties, required)
     return Arguments(whole | {"$defs": definitions} if definitions else whole, slots)
 
 
@@ -77,7 +77,7 @@ def check_used(declared: Mapping[str, object], used: Mapping[str, object]) -> No
 def _full_schema(name: str, written: JsonObject | str, variables: Mapping[str, str]) -> JsonObject:
     if isinstance(written, str):
         written = {"type" if written in _TYPE_NAMES else "description": written}
-    schema: JsonObject = _filled(written, variables)
+    schema: JsonObject = map_scalars(written, lambda v: with_variables(v, variables) if isinstance(v, str) else v)
     # A default that comes from an unset variable is no default.
     if schema.get("default") == "" and VARIABLE.fullmatch(written["default"]):
         del schema["default"]
@@ -91,14 +91,6 @@ def _full_schema(name: str, written: JsonObject | str, variables: Mapping[str, s
     if schema.get("type") == "any":
         del schema["type"]
     return schema
-
-
-def _filled(value: Json, variables: Mapping[str, str]) -> Json:
-    if isinstance(value, dict):
-        return {key: _filled(item, variables) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, variables) for item in value]
-    return with_variables(value, variables) if isinstance(value, str) else value
 
 
 def _nullable(schema: JsonObject) -> JsonObject:

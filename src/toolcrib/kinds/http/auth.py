@@ -14,8 +14,8 @@ from toolcrib.core.errors import SettingError, ToolcribError
 from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import JsonObject, canonical, parse
 from toolcrib.kinds.http.config import Auth
-from toolcrib.kinds.http.messages import Body, Failure, Reply, Request, header, with_headers
-from toolcrib.kinds.http.request_template import CONTROL, FORM, HEADER_NAME, header_text
+from toolcrib.kinds.http.messages import CONTROL, FORM, HEADER_NAME, Body, Failure, Reply, Request, header, with_headers
+from toolcrib.kinds.http.request_template import header_text
 from toolcrib.kinds.http.template import ABSENT, Parser, Scope, Slot, Template, Text, literal, with_variables
 from toolcrib.kinds.http.urls import encode_pairs, parse_url, with_parameter
 

@@ -43,7 +43,7 @@ class Auth(Settings):
     """One credential. One whose value is empty, as from `${NAME:-}` or an optional preset setting, is not sent."""
 
     type: Annotated[Literal["bearer", "basic", "api_key", "oauth2"], AnyCase]
-    """How the service is told who calls."""
+    """The kind of authentication."""
     token: str = Field("", repr=False)
     """`bearer`: the token."""
     username: str = ""
@@ -80,15 +80,19 @@ class Auth(Settings):
         return self
 
 
+def auth_list(written: Auth | list[Auth] | None) -> list[Auth]:
+    return [written] if isinstance(written, Auth) else written or []
+
+
 class Errors(Settings):
     """How this service reports failure. Expressions are JMESPath over the reply."""
 
     when: str = ""
-    """True for a 2xx reply that is really a failure, such as `"!ok"` or `errors`."""
+    """JMESPath that is true for a 2xx reply that is really a failure, such as `"!ok"` or `errors`."""
     message: str = ""
-    """Picks the server's words, such as `error.message`. By default the start of the reply is shown."""
+    """JMESPath to the error's text, such as `error.message`. By default the start of the reply is shown."""
     code: str = ""
-    """Picks the service's own error code, such as `error.code`."""
+    """JMESPath to the error's code, such as `error.code`."""
     hints: dict[str, str] = Field(default_factory=dict)
     """What to do about it, by error code or HTTP status. It is added to the message."""
     unknown: list[str] = Field(default_factory=list)
@@ -130,29 +134,29 @@ class Paging(Settings):
 
 class _Shareable(Settings):
     headers: dict[str, Any] = Field(default_factory=dict)
-    """Headers by name. An action's own are laid over the entry's."""
+    """Headers by name. An action's own headers override the entry's."""
     query: dict[str, Any] = Field(default_factory=dict)
-    """Query parameters by name. A list repeats the name and an object gives `name[key]`, unless a filter says else."""
+    """Query parameters by name. A list repeats the name, and an object is sent as `name[key]`."""
     parameters: dict[str, dict[str, Any] | str] = Field(default_factory=dict)
-    """JSON Schema per argument, or just its type or description. One left out is a required string; one with
-    `required: false` or a `default` is optional."""
+    """Each argument's JSON Schema, or just its type or description. An argument that is not listed is a required
+    string. `required: false` or a `default` makes it optional."""
     auth: Auth | list[Auth] | None = None
-    """The credential, or several that are all sent. An action's own replace the entry's, and `[]` sends none."""
+    """The credential, or a list that is all sent. An action's own `auth` replaces the entry's, and `[]` sends none."""
     errors: Errors | None = None
-    """How the service reports failure. An action's own keys are laid over the entry's."""
+    """How the service reports failure. An action's own keys override the entry's."""
     idempotency_header: str = ""
-    """The header, such as `Idempotency-Key`, by which the service drops a repeated write. It makes writes retry."""
+    """The header, such as `Idempotency-Key`, by which the service recognises a repeat. With it, writes are retried."""
 
 
 class HttpService(_Shareable):
     """What the actions of one entry share."""
 
     base_url: Url = ""
-    """What each relative `url` is added to."""
+    """The address that a relative `url` is appended to."""
     ca_file: str = ""
     """A PEM file of certificate authorities to trust besides the system's."""
     retries: int = Field(2, ge=0, le=10)
-    """Further attempts, where one is safe and the time limit leaves room."""
+    """How often a failed request is retried, when that is safe and there is time left."""
     max_reply_mb: float = Field(20, gt=0, le=1000)
     """The largest reply that is read, in megabytes after decompression."""
 
@@ -163,7 +167,7 @@ class HttpRequest(_Shareable):
     method: Method = "GET"
     """GET, HEAD and OPTIONS are reads and the rest writes, unless `effect` says otherwise."""
     url: Url = ""
-    """The address, whole or relative to `base_url`. Arguments may stand in its path and query."""
+    """The address, absolute or relative to `base_url`. Its path and query may hold arguments, such as `{{ id }}`."""
     body: Any = None
     """A JSON body. An object with `$if: "{{ x }}"` is sent only when x is given, and one with
     `$each: "{{ list }}"` becomes a list with a copy for each `{{ item }}`.
@@ -171,11 +175,11 @@ class HttpRequest(_Shareable):
     form: dict[str, Any] | None = None
     """A URL-encoded form, with lists and objects as in `query`."""
     multipart: dict[str, Any] | None = None
-    """A multipart form. `"{{ name | file }}"` attaches the workspace file, or files, that the argument names."""
+    """A multipart form. `"{{ name | file }}"` attaches the file, or files, of that name in the caller's folder."""
     text: str | None = None
     """A body of raw text. Arguments in XML or HTML are escaped."""
     file: str | None = None
-    """The name of a workspace file, usually `"{{ file }}"`, whose bytes are the body."""
+    """The name of a file in the caller's folder, usually `"{{ file }}"`, whose bytes are the body."""
     content_type: str = ""
     """The media type of `body`, `text` or `file`."""
     paging: Paging | None = None
@@ -185,7 +189,7 @@ class HttpRequest(_Shareable):
     message: str = ""
     """The result's message on success. It may hold arguments, and parts of the reply as `{{ reply.id }}`."""
     save_as: str = ""
-    """Save the reply as a workspace file of this name. A binary reply is saved even without it."""
+    """Save the reply in the caller's folder under this name. A binary reply is saved even without it."""
 
 
 class HttpAction(HttpRequest, ActionSettings):

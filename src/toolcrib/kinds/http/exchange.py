@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import TYPE_CHECKING
@@ -10,13 +10,12 @@ from urllib.parse import parse_qsl, quote
 
 from toolcrib.core.errors import OutcomeUnknown, ToolcribError, ToolError
 from toolcrib.core.retry import retry_delay
-from toolcrib.core.values import Json, dump
+from toolcrib.core.tools import CallContext
+from toolcrib.core.values import Json, as_text, dump
 from toolcrib.kinds.http.auth import Credential
 from toolcrib.kinds.http.config import Paging
-from toolcrib.kinds.http.messages import Failure, HttpError, Reply, Request
+from toolcrib.kinds.http.messages import FORM, Failure, HttpError, Reply, Request
 from toolcrib.kinds.http.replies import BINARY, AlreadyDone, ReplyChecker, search
-from toolcrib.kinds.http.request_template import FORM
-from toolcrib.kinds.http.template import as_text
 from toolcrib.kinds.http.urls import same_origin, with_pair, with_parameter
 
 if TYPE_CHECKING:
@@ -38,17 +37,15 @@ class Exchange:
     repeatable: bool
     retries: int
     as_file: bool
-    seconds: float
+    context: CallContext
     deadline: float
-    statuses: list[int]
-    confirm: Callable[[], Awaitable[None]]
     doubt: str = ""
     """Why an earlier attempt may have carried the write out. No later failure takes that back."""
 
     @property
     def spare_seconds(self) -> float:
         """What may be spent before the last request. One started too late could only end in doubt."""
-        return self.deadline - asyncio.get_running_loop().time() - min(self.seconds / 4, 5)
+        return self.deadline - asyncio.get_running_loop().time() - min(self.context.timeout / 4, 5)
 
     async def answer(self, request: Request) -> tuple[Reply, Json]:
         """A successful reply and its data. Raises HttpError, OutcomeUnknown or AlreadyDone."""
@@ -109,8 +106,8 @@ class Exchange:
             value = await credential.tokens.get(self.deadline) if credential.tokens else credential.value
             signed = credential.added(signed, value)
             used += [(credential.tokens, value)] if credential.tokens else []
-        reply = await self.transport.send(signed, self.deadline, writes=self.writes, confirm=self.confirm)
-        self.statuses.append(reply.status)
+        reply = await self.transport.send(signed, self.deadline, writes=self.writes, confirm=self.context.confirm)
+        self.context.http_statuses.append(reply.status)
         if reply.status == 401 and used and renew:
             for tokens, value in used:
                 tokens.reject(value)

@@ -5,9 +5,8 @@ from contextlib import suppress
 from pathlib import PureWindowsPath
 from urllib.parse import parse_qsl
 
-from toolcrib.core.values import Json, JsonObject, dump, parse
+from toolcrib.core.values import Json, JsonObject, as_list, as_text, dump, parse
 from toolcrib.kinds.http.messages import header
-from toolcrib.kinds.http.template import as_list, as_text
 
 
 def identity(preview: JsonObject, *, raw_file: bool = False, json_text: bool = False) -> JsonObject:

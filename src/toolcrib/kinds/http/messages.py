@@ -1,10 +1,16 @@
 """A request that is ready to send, the reply to it, and the ways in which an attempt fails."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json
+
+READS = ("GET", "HEAD", "OPTIONS")
+FORM = "application/x-www-form-urlencoded"
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 @dataclass(frozen=True, slots=True)

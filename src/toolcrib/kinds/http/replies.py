@@ -13,11 +13,10 @@ from jmespath.functions import Functions
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
 from toolcrib.core.tools import CallContext
-from toolcrib.core.values import Json, JsonObject, parse
+from toolcrib.core.values import Json, JsonObject, as_text, parse
 from toolcrib.kinds.files import create_file
 from toolcrib.kinds.http.config import Errors
 from toolcrib.kinds.http.messages import Failure, Reply
-from toolcrib.kinds.http.template import as_text
 
 BINARY: Json = object()
 _TEXT = re.compile(r"^text/|[/+-](xml|json|yaml|ndjson|jsonl|javascript|urlencoded|csv|graphql|sql|toml)$")

@@ -12,26 +12,14 @@ from urllib.parse import quote
 
 from toolcrib.core.errors import SettingError, ToolError
 from toolcrib.core.threads import in_thread
-from toolcrib.core.values import Json, JsonObject, dump, parse
+from toolcrib.core.values import Json, JsonObject, as_text, dump, parse
 from toolcrib.kinds.files import open_file
 from toolcrib.kinds.http.config import HttpRequest, HttpService
-from toolcrib.kinds.http.messages import Body, Request, with_headers
-from toolcrib.kinds.http.template import (
-    ABSENT,
-    Files,
-    Parser,
-    Scope,
-    Slot,
-    Template,
-    Text,
-    as_text,
-    joined,
-    with_variables,
-)
+from toolcrib.kinds.http.messages import CONTROL, FORM, HEADER_NAME, Body, Request, with_headers
+from toolcrib.kinds.http.template import ABSENT, Files, Parser, Scope, Slot, Template, Text, joined, with_variables
 from toolcrib.kinds.http.urls import UrlTemplate, encode_pairs, fill_pairs, parse_url
 
 MAX_UPLOAD_BYTES = 100_000_000
-FORM = "application/x-www-form-urlencoded"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _GRAPHQL = re.compile(r"\s*((query|mutation|subscription)\b[^{]*)?\{\s*\w+\s*[({:]")
 _MEDIA_TYPES = {
@@ -41,8 +29,6 @@ _MEDIA_TYPES = {
     "text": "text/plain; charset=utf-8",
     "file": "",
 }
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,7 +212,7 @@ def parse_request(
     body = parse_body(parser, request, with_variables(media_type, parser.variables).lower())
     if body and body.kind == "form" and not request.content_type and "json" in media_type:
         # The entry's Content-Type is meant for its JSON actions.
-        headers = with_headers(headers, {"Content-Type": "application/x-www-form-urlencoded"})
+        headers = with_headers(headers, {"Content-Type": FORM})
     return RequestTemplate(request.method, url, headers, body)
 
 

@@ -19,10 +19,10 @@ from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.files import require_unchanged
 from toolcrib.kinds.http.arguments import Arguments, check_used, declare
 from toolcrib.kinds.http.auth import Credential, basic, credential, hidden
-from toolcrib.kinds.http.config import Auth, Errors, HttpAction, HttpRequest, HttpService, Paging
+from toolcrib.kinds.http.config import Errors, HttpAction, HttpRequest, HttpService, Paging, auth_list
 from toolcrib.kinds.http.exchange import Exchange, fetch_pages
 from toolcrib.kinds.http.identity import identity
-from toolcrib.kinds.http.messages import Reply, Request
+from toolcrib.kinds.http.messages import READS, Reply, Request
 from toolcrib.kinds.http.replies import BINARY, MISFIT, AlreadyDone, ReplyChecker, check_expression, save, search
 from toolcrib.kinds.http.request_template import RequestTemplate, parse_request
 from toolcrib.kinds.http.template import ABSENT, Parser, Scope, Slot, Template, Text, with_variables
@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     import ssl
 
     from toolcrib.kinds.http.transport import Transport
-
-_READS = ("GET", "HEAD", "OPTIONS")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,10 +81,8 @@ class Endpoint:
             repeatable=self.idempotent or not self.writes,
             retries=self.service.retries,
             as_file=bool(name),
-            seconds=context.timeout,
+            context=context,
             deadline=deadline,
-            statuses=context.http_statuses,
-            confirm=context.confirm,
         )
         if self.paging:
             items, note = await fetch_pages(exchange, request, self.paging, int(self.service.max_reply_mb * 1e6))
@@ -158,10 +154,9 @@ class Service:
     def tool(self, entry: ToolConfig, name: str, request: HttpRequest) -> Tool:
         """The action `name` of `entry`, whose `effect` and `idempotent` decide what is retried."""
         own = request if isinstance(request, ActionSettings) else entry
-        layers = [own, entry, *([entry.per_action[name]] if name in entry.per_action else [])]
 
         def setting(key: str) -> Any:
-            return next((value for layer in reversed(layers) if (value := getattr(layer, key)) is not None), None)
+            return getattr(own, key) if (value := entry.setting_of(name, key)) is None else value
 
         endpoint = self.endpoint(request, effect=setting("effect"), idempotent=setting("idempotent"))
         description = self._text(getattr(request, "description", "")) or entry.description
@@ -187,7 +182,7 @@ class Service:
         if isinstance(request, ActionSettings):
             effect, idempotent = effect or request.effect, request.idempotent if idempotent is None else idempotent
         config, parser = self._config, Parser(self._variables)
-        writes = effect == "write" if effect else request.method not in _READS
+        writes = effect == "write" if effect else request.method not in READS
         key_header = self._text(request.idempotency_header or config.idempotency_header) if writes else ""
         template = parse_request(parser, config, request, key_header)
         save_as, message = (parser.value(getattr(request, key), (key,)) for key in ("save_as", "message"))
@@ -236,7 +231,7 @@ class Service:
     def _credentials_of(self, request: HttpRequest, template: RequestTemplate) -> list[Credential]:
         written = self._config.auth if request.auth is None else request.auth
         found = [basic(*template.url.login, self._setup)] if template.url.login else []
-        for auth in [written] if isinstance(written, Auth) else written or []:
+        for auth in auth_list(written):
             # Actions that repeat a credential share its access token.
             if (key := repr(vars(auth))) not in self._credentials:
                 self._credentials[key] = credential(auth, self._variables, self._setup, self._send_once)
@@ -299,13 +294,24 @@ def _check_paging(request: HttpRequest, template: RequestTemplate, writes: bool)
         check_expression(getattr(paging, key), "paging", key)
 
 
-def adapted(tool: Tool, prepare: Callable[[JsonObject], JsonObject]) -> Tool:
-    """`prepare` comes before the preview too, so that what is approved is what is sent. It may raise ToolError."""
+def adapted(
+    tool: Tool,
+    entry: ToolConfig,
+    prepare: Callable[[JsonObject], JsonObject] = dict,
+    finish: Callable[[Result, JsonObject, CallContext], Result] = lambda result, *_: result,
+    **changes: Any,
+) -> Tool:
+    """A declared request with code around it, and with the entry's description after its own.
+
+    `prepare` comes before the preview too, so that what is approved is what is sent. It may raise ToolError.
+    `finish` gets a successful result and the call's arguments. `changes` are fields of the tool.
+    """
 
     async def run(arguments: JsonObject, context: CallContext) -> Result:
-        return await tool.run(prepare(arguments), context)
+        return finish(await tool.run(prepare(arguments), context), arguments, context)
 
     async def preview(arguments: JsonObject, context: CallContext) -> Json:
         return await tool.preview(prepare(arguments), context) if tool.preview else prepare(arguments)
 
-    return replace(tool, run=run, preview=preview)
+    description = f"{tool.description} {entry.description}".strip()
+    return replace(replace(tool, description=description, run=run, preview=preview), **changes)

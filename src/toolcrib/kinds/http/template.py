@@ -8,7 +8,7 @@ from typing import Any
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
 from toolcrib.core.tools import CallContext
-from toolcrib.core.values import Json, JsonObject, dump, parse
+from toolcrib.core.values import Json, JsonObject, as_list, as_text, dump, parse
 from toolcrib.core.variables import VARIABLE, value_of
 
 Filter = Callable[[Json, str], Json]
@@ -36,14 +36,6 @@ class Exploded:
     """An object whose keys are parameters in their own right."""
 
     fields: JsonObject
-
-
-def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else dump(value)
-
-
-def as_list(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [value]
 
 
 def joined(value: Json, separator: str = ",") -> str:

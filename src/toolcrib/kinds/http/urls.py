@@ -7,21 +7,9 @@ from functools import lru_cache
 from urllib.parse import quote, unquote, unquote_plus, urlencode, urljoin, urlsplit
 
 from toolcrib.core.errors import SettingError, ToolError
-from toolcrib.core.values import Json
+from toolcrib.core.values import Json, as_list, as_text
 from toolcrib.kinds.http.config import FIXED_ORIGIN
-from toolcrib.kinds.http.template import (
-    ABSENT,
-    Exploded,
-    Parser,
-    Scope,
-    Slot,
-    Template,
-    Text,
-    Variable,
-    as_list,
-    as_text,
-    joined,
-)
+from toolcrib.kinds.http.template import ABSENT, Exploded, Parser, Scope, Slot, Template, Text, Variable, joined
 
 # Slots are set aside under this mark while the rest of the URL is taken apart. Anywhere else it is encoded.
 _MARK = "\0"

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from toolcrib.core.errors import SettingError, suggest
 from toolcrib.core.settings import FormField, Settings, TextList, ToolConfig
 from toolcrib.kinds.http import Auth, HttpService
+from toolcrib.kinds.http.config import auth_list
 from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.http.urls import origin_of
 from toolcrib.kinds.openapi.operations import Api, Operation, Scheme
@@ -137,10 +138,7 @@ def for_operation(operation: Operation, config: OpenApiConfig, credentials: Mapp
     # Many documents declare a scheme and never say where it applies.
     options = [list(credentials)[:1]] if operation.security is None else operation.security
     chosen = next((names for names in options if names and credentials.keys() >= set(names)), [])
-    return [
-        *(credentials[name] for name in chosen),
-        *([config.auth] if isinstance(config.auth, Auth) else config.auth or []),
-    ]
+    return [*(credentials[name] for name in chosen), *auth_list(config.auth)]
 
 
 def token_url(scheme: Scheme, base_url: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from toolcrib.core.errors import UsageError
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import Json, JsonObject, as_text
 
 MAX_BYTES = 100_000_000
 MAX_VALUES = 20_000_000
@@ -104,10 +104,6 @@ def _mapping(items: list[Json]) -> JsonObject:
     for other in merged if isinstance(merged, list) else [merged]:
         table |= {key: value for key, value in as_object(other).items() if key not in table}
     return table
-
-
-def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def as_object(value: Json) -> JsonObject:

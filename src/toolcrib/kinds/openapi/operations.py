@@ -9,7 +9,7 @@ Place = Literal["path", "query", "header", "cookie", "field", "body"]
 BodyKind = Literal["", "json", "form", "multipart", "text", "file"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Input:
     """Where one argument goes. A `field` is a property of the body, and `body` the whole of it."""
 
@@ -22,7 +22,7 @@ class Input:
     explode: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Operation:
     name: str
     written_id: str
@@ -45,7 +45,7 @@ class Operation:
     """Alternatives, each the schemes that are sent together. None where the document does not say."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scheme:
     type: str
     """`bearer`, `basic`, `api_key` or `oauth2`; anything else is a kind that Toolcrib cannot send."""
@@ -56,7 +56,7 @@ class Scheme:
     """Whether OAuth2 tokens are given for a client's id and secret alone."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Api:
     title: str
     server: str

@@ -7,30 +7,22 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
-from toolcrib.core.values import Json, JsonObject
-from toolcrib.kinds.openapi.document import (
-    Unsupported,
-    as_list,
-    as_object,
-    as_text,
-    parse_document,
-    read_bytes,
-    resolve,
-)
+from toolcrib.core.values import Json, JsonObject, as_text
+from toolcrib.kinds.http.messages import FORM, HEADER_NAME
+from toolcrib.kinds.openapi.document import Unsupported, as_list, as_object, parse_document, read_bytes, resolve
 from toolcrib.kinds.openapi.operations import Api, BodyKind, Input, Operation, Place, Scheme
 from toolcrib.kinds.openapi.schemas import alternatives, fit, flatten, shorten, writable
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
 _DESCRIPTION = 500
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+_MULTIPART = "multipart/form-data"
 _OURS = frozenset("accept accept-encoding connection content-length content-type host transfer-encoding".split())
 _STYLES = {
     "path": ("simple", "label", "matrix"),
@@ -58,7 +50,7 @@ def load_api(path: Path, state_folder: Path) -> Api:
         with tempfile.NamedTemporaryFile(
             "w", dir=kept.parent, prefix=f"{source}-", suffix=".json", delete=False
         ) as new:
-            new.write(json.dumps(api, default=_encode, separators=(",", ":")))
+            new.write(json.dumps(api, default=vars, separators=(",", ":")))
         Path(new.name).replace(kept)
     return api
 
@@ -67,10 +59,6 @@ def load_api(path: Path, state_folder: Path) -> Api:
 def _code() -> bytes:
     """Part of the key, so that another version of Toolcrib reads the document afresh."""
     return b"".join(module.read_bytes() for module in sorted(Path(__file__).parent.glob("*.py")))
-
-
-def _encode(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _decode(api: dict[str, Any]) -> Api:
@@ -290,7 +278,7 @@ class Arguments:
                 yield 2, "json", "application/json", described
             elif re.search(r"[/+]json$", base) and not self._file_count(schema):
                 yield 1 if base == "application/json" else 2, "json", media, described
-            elif base == _FORM:
+            elif base == FORM:
                 yield 3, "form", media, described
             elif re.search(r"^text/\w|xml$|yaml$|graphql$|sdp$|ndjson$", base) and not self._file_count(schema):
                 yield 5, "text", media, described
@@ -360,7 +348,7 @@ def body_of(document: JsonObject, operation: JsonObject, parameters: list[JsonOb
         styles = {
             name: dict(zip(("style", "explode"), _collection(p, "form"), strict=True)) for name, p in fields.items()
         }
-        media = _MULTIPART if files or (_MULTIPART in consumes and _FORM not in consumes) else _FORM
+        media = _MULTIPART if files or (_MULTIPART in consumes and FORM not in consumes) else FORM
         described = {"schema": {"properties": fields, "required": required}, "encoding": styles}
         return {"required": bool(required), "content": {media: described}}
     return resolve(document, operation.get("requestBody"))

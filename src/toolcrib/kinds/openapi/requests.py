@@ -6,10 +6,10 @@ Values travel as numbered arguments and the document's text as literals, so neit
 from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import Json, JsonObject, as_list, as_text
 from toolcrib.kinds.http import literal
 from toolcrib.kinds.http.messages import header
-from toolcrib.kinds.http.template import as_list, as_text, joined
+from toolcrib.kinds.http.template import joined
 from toolcrib.kinds.openapi.operations import Input, Operation
 from toolcrib.kinds.openapi.reading import PLACEHOLDER
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from toolcrib.core.values import Json, JsonObject, dump
-from toolcrib.kinds.openapi.document import Unsupported, as_list, as_object, as_text, target_of
+from toolcrib.core.values import Json, JsonObject, as_text, dump
+from toolcrib.kinds.openapi.document import Unsupported, as_list, as_object, target_of
 
 MAX_CHARACTERS = 8000
 """For the arguments of one operation, unless their bare names and types take more."""

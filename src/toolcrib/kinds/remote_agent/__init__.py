@@ -17,7 +17,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import AnyCase, FormField, ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
-from toolcrib.core.values import Json, JsonObject, canonical
+from toolcrib.core.values import Json, JsonObject, canonical, object_schema
 from toolcrib.kinds.dry_run import only_previewed
 from toolcrib.kinds.http.identity import filled_in
 
@@ -40,7 +40,7 @@ class RemoteAgentConfig(ToolConfig):
     url: str
     """The other server's address. For `a2a`, the agent's address or that of its card."""
     protocol: Annotated[Literal["toolcrib", "a2a"], AnyCase] = "toolcrib"
-    """How to talk to it."""
+    """`toolcrib` for another Toolcrib server, `a2a` for any A2A agent."""
     agent: str = ""
     """The agent's name on the other Toolcrib server."""
     api_key: str = Field("", repr=False)
@@ -125,12 +125,7 @@ async def build(config: RemoteAgentConfig, setup: Setup) -> list[Tool]:
         await in_thread(lambda: import_module("toolcrib.kinds.remote_agent.a2a"))
     remote = _Remote(config)
     setup.cleanup.push_async_callback(remote.transport.aclose)
-    parameters = {
-        "type": "object",
-        "properties": {"request": _REQUEST, **({"task_id": _TASK_ID} if a2a else {})},
-        "required": ["request"],
-        "additionalProperties": False,
-    }
+    parameters = object_schema({"request": _REQUEST, **({"task_id": _TASK_ID} if a2a else {})}, ["request"])
     description = config.description or f"Hand a task to the agent {config.agent or config.name}."
     tool = Tool(config.name, None, description, parameters, remote.run, "write", not a2a, 300)
     return [replace(tool, preview=remote.preview, identity=filled_in)]

@@ -20,7 +20,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import ToolConfig
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import JsonObject, object_schema
 from toolcrib.kinds import dry_run
 from toolcrib.kinds.shell.bubblewrap import Bubblewrap, find_bubblewrap
 from toolcrib.kinds.shell.layout import (
@@ -41,29 +41,14 @@ from toolcrib.kinds.shell.watch import Watch, describe, log_folders
 
 # Linux passes at most 128 KiB in one argument.
 _MAX_COMMAND_BYTES = 120_000
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"command": {"type": "string", "minLength": 1, "description": "The shell command."}},
-    "required": ["command"],
-    "additionalProperties": False,
-}
+_COMMAND = {"type": "string", "minLength": 1, "description": "The shell command."}
 
 
-class ShellConfig(ToolConfig):
+class ShellConfig(Limits, ToolConfig):
     """Shell commands in a sandbox."""
 
     workdir: str = Field("files", min_length=1)
     """The folder that commands start in, and the only one that they can change. It is created if missing."""
-    max_memory_mb: int = Field(1024, ge=16)
-    """The most memory for all of a command's processes together."""
-    max_processes: int = Field(256, ge=8)
-    """The most processes and threads at one time."""
-    max_file_mb: int = Field(1024, ge=1)
-    """The largest file that a command may write."""
-    max_tmp_mb: int = Field(256, ge=1)
-    """The size of the private `/tmp`."""
-    max_output_kb: int = Field(64, ge=1, le=16_384)
-    """How much is kept of standard output, and of standard error: half from the start and half from the end."""
     watch: Watch = Field(default_factory=Watch, exclude_if=lambda watch: not watch)
     """What commands may also read of the machine: its load, memory and disks, and folders of logs."""
 
@@ -75,12 +60,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
     found = await in_thread(find_bubblewrap)
     sandbox = found if isinstance(found, Bubblewrap) else None
     warning = "" if sandbox else f"The command is not sandboxed, because {found}."
-    limits = Limits(
-        config.max_memory_mb, config.max_processes, config.max_file_mb, config.max_tmp_mb, config.max_output_kb
-    )
-
-    own = config.per_action.get("run")
-    read_only = ((own and own.effect) or config.effect) == "read"
+    read_only = config.setting_of("run", "effect") == "read"
     mail = cache(partial(outboxes, setup))
     logs = await in_thread(lambda: log_folders(config.watch, workdir, setup, mail())) if config.watch.logs else {}
     shell = _Shell(setup, workdir, read_only, sandbox, mail, logs, config.watch.system)
@@ -100,7 +80,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
         # Ahead of the pipeline's limit, which would lose the output.
         deadline = time.monotonic() + context.timeout - min(0.5, context.timeout / 5)
         view = shell.view(context)
-        job = Job(_command(arguments), view.real_start, limits, deadline, setup.timezone, threading.Event())
+        job = Job(_command(arguments), view.real_start, config, deadline, setup.timezone, threading.Event())
         work = asyncio.ensure_future(in_thread(partial(shell.run, job, view, context, asyncio.get_running_loop())))
         try:
             return _result(job.command, *await asyncio.shield(work), warning or view.note)
@@ -112,7 +92,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
     access = "that folder is read-only" if read_only else "only that folder is writable"
     where = (warning or f"There is no network, and {access}.") + describe(config.watch, list(logs), not warning)
     description = f"{config.description.strip()}\nRun a shell command in the folder {workdir.name}. {where}".strip()
-    tool = Tool(config.name, "run", description, _PARAMETERS, run)
+    tool = Tool(config.name, "run", description, object_schema({"command": _COMMAND}, ["command"]), run)
     return [replace(tool, preview=preview, identity=_identity, always_ask=warning)]
 
 

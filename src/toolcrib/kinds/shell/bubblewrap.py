@@ -80,7 +80,7 @@ class _Mounts:
         self._file("/etc/hosts", "127.0.0.1 localhost sandbox\n")
         self._arguments += ["--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm"):
-            self._arguments += ["--size", str(limits.tmp_mb << 20), "--tmpfs", folder]
+            self._arguments += ["--size", str(limits.max_tmp_mb << 20), "--tmpfs", folder]
         covered: list[Path] = []
         for path in sorted(set(layout.private)):
             shown = any(Path(folder) in path.parents for folder in _SYSTEM) and os.path.lexists(path)
@@ -156,7 +156,7 @@ def _probe(program: str) -> Bubblewrap | str:
         sandbox = Bubblewrap((program, *_ISOLATION.split(), *extra))
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-            job = Job("true", folder, Limits(256, 64, 1, 1, 1), time.monotonic() + 20, None, threading.Event())
+            job = Job("true", folder, Limits(), time.monotonic() + 20, None, threading.Event())
             try:
                 launch = sandbox.prepare(Layout(folder, {}, [], [], Setup(folder)), job.limits, stack, [])
                 ended = execute(job, launch)

@@ -12,7 +12,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import Field
+
 from toolcrib.core.errors import ToolError
+from toolcrib.core.settings import Settings
 
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 _TICK = 0.05
@@ -27,13 +30,17 @@ exit $?
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Limits:
-    memory_mb: int
-    processes: int
-    file_mb: int
-    tmp_mb: int
-    output_kb: int
+class Limits(Settings):
+    max_memory_mb: int = Field(1024, ge=16)
+    """The most memory for all of a command's processes together."""
+    max_processes: int = Field(256, ge=8)
+    """The most processes and threads at one time."""
+    max_file_mb: int = Field(1024, ge=1)
+    """The largest file that a command may write."""
+    max_tmp_mb: int = Field(256, ge=1)
+    """The size of the private `/tmp`."""
+    max_output_kb: int = Field(64, ge=1, le=16_384)
+    """How much is kept of standard output, and of standard error: half from the start and half from the end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +93,8 @@ class _Output:
 
 def execute(job: Job, launch: Launch | None) -> Exit:
     """Blocks, and must: the kernel ends the sandbox with the thread that started it."""
-    stdout, stderr, status = _Output(job.limits.output_kb << 10), _Output(job.limits.output_kb << 10), _Output(4096)
+    kept = job.limits.max_output_kb << 10
+    stdout, stderr, status = _Output(kept), _Output(kept), _Output(4096)
     with ExitStack() as stack:
         reader, writer = os.pipe()
         stack.callback(os.close, reader)
@@ -113,10 +121,10 @@ def execute(job: Job, launch: Launch | None) -> Exit:
 
 def _start(job: Job, launch: Launch | None, status: int) -> "subprocess.Popen[bytes]":
     limits = job.limits
-    ulimits = f"ulimit -c 0; ulimit -d {limits.memory_mb << 10}; ulimit -f {limits.file_mb << 11}"
+    ulimits = f"ulimit -c 0; ulimit -d {limits.max_memory_mb << 10}; ulimit -f {limits.max_file_mb << 11}"
     # The count is the sandbox's own from Linux 5.14. Before, and without a sandbox, it is the whole user's.
     if launch and [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]:
-        ulimits += f"; ulimit -u {2 * limits.processes} || ulimit -p {2 * limits.processes}"
+        ulimits += f"; ulimit -u {2 * limits.max_processes} || ulimit -p {2 * limits.max_processes}"
     script = _SUPERVISOR.format(ulimits=ulimits, everyone=-1 if launch else 0)
     path = PATH if launch else os.environ.get("PATH", PATH)
     environment = {"PATH": path, "HOME": "/tmp" if launch else str(job.workdir), "LANG": "C.UTF-8", "TERM": "dumb"}
@@ -185,9 +193,9 @@ def _exceeded(first: int, limits: Limits) -> str:
             ):
                 tasks += int(number) if name == b"Threads" else 0
                 kilobytes += 0 if name == b"Threads" else int(number)
-        if max(tasks, len(processes)) > limits.processes:
-            return f"its limit of {limits.processes} processes"
-    return f"its limit of {limits.memory_mb} MB of memory" if kilobytes > limits.memory_mb << 10 else ""
+        if max(tasks, len(processes)) > limits.max_processes:
+            return f"its limit of {limits.max_processes} processes"
+    return f"its limit of {limits.max_memory_mb} MB of memory" if kilobytes > limits.max_memory_mb << 10 else ""
 
 
 def _end(process: "subprocess.Popen[bytes]", first: int | None) -> None:
