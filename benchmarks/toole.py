@@ -82,9 +82,9 @@ def meaning_alone(cache: Path, entries: list[Entry], queries: list[str]) -> list
 
 def timings(cache: Path, entries: list[Entry], queries: list[str]) -> dict[str, float]:
     """Over an index of the same tools, repeated, whose vectors are in the cache already."""
-    started = time.perf_counter()
+    started = time.process_time()
     index = Index(list(islice(cycle(entries), TIMED_TOOLS)), cache=cache)
-    build = time.perf_counter() - started
+    build = time.process_time() - started
     times = []
     for query in islice(cycle(queries), TIMED_QUERIES):
         started = time.thread_time()
@@ -92,7 +92,7 @@ def timings(cache: Path, entries: list[Entry], queries: list[str]) -> dict[str, 
         times.append(1000 * (time.thread_time() - started))
     return {
         "tools": TIMED_TOOLS,
-        "build_s": round(build, 2),
+        "build_cpu_s": round(build, 2),
         "median_cpu_ms": round(statistics.median(times), 2),
         "p95_cpu_ms": round(statistics.quantiles(times, n=20)[-1], 2),
     }
