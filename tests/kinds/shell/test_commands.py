@@ -47,8 +47,20 @@ async def test_a_failed_command_is_an_error_with_its_output(any_shell, command, 
     assert f"code {code}" in result.message
 
 
-async def test_an_error_message_that_is_sent_to_standard_output_still_counts(shell):
-    assert (await shell.run("cat missing 2>&1")).status == "error"
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"cp missing x {way}" for way in ("2>&1", "2>err.log", "2>>log", "&>log", ">&log", "2>/dev/null", "2>&-")),
+        "cp missing x >log 2>&1",
+        "cp missing x 2>/dev/null && grep z x",
+        "exec 2>/dev/null; cp missing x",
+        "{ cp missing x; } 2>log",
+        "sh -c 'cp missing x 2>log | cat; cp missing x 2>log'",
+        "set -o pipefail; cat missing 2>/dev/null | sort",
+    ],
+)
+async def test_an_error_message_that_is_sent_elsewhere_still_counts(shell, command):
+    assert (await shell.run(command)).status == "error"
 
 
 @pytest.mark.parametrize(
@@ -56,6 +68,8 @@ async def test_an_error_message_that_is_sent_to_standard_output_still_counts(she
     [
         *((no, 1) for no in ("grep z a", "grep -c z a", "grep z a 2>&1", "diff a b", "cmp a b", "test -f c")),
         ("ls | xargs grep z", 123),
+        ("grep -E 'y|z;' a 2>/dev/null", 1),
+        ("find . 2>/dev/null | grep z", 1),
     ],
 )
 async def test_a_command_that_answers_no_has_not_failed(shell, command, code):

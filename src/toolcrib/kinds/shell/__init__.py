@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 import threading
 import time
@@ -41,6 +42,9 @@ from toolcrib.kinds.shell.watch import Watch, describe, log_folders
 
 # Linux passes at most 128 KiB in one argument.
 _MAX_COMMAND_BYTES = 120_000
+_QUOTED = re.compile(r"""\\.|'[^']*'?|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
+# These exit with 2 for an error, so their 1 is "no" even where nobody reads their standard error.
+_COMPARES = re.compile(r"\s*(?:[efz]?grep|rg|diff|cmp|test|\[\[?)\s")
 _COMMAND = {"type": "string", "minLength": 1, "description": "The shell command."}
 
 
@@ -192,7 +196,15 @@ def _result(command: str, ended: Exit, blocked: list[str], note: str) -> Result:
 def _answers_no(command: str, ended: Exit) -> bool:
     """By Unix custom 1 is "no", which xargs passes on as 123, and a program that fails says why on standard error."""
     complaint = ended.stderr + (ended.stdout if "2>&1" in command else "")
-    return ended.exit_code in (1, 123) and not complaint.strip()
+    return ended.exit_code in (1, 123) and not complaint.strip() and not _hides_errors(command)
+
+
+def _hides_errors(command: str) -> bool:
+    """Whether a program that may have given the exit code has its standard error sent elsewhere."""
+    text = _QUOTED.sub(lambda match: re.sub(r"[;|\n]|&&", " ", match[0]), command)
+    pipelines = re.split(r"&&|\|\||[;\n]", text)
+    programs = [one for line in pipelines for one in line.split("|")[0 if "pipefail" in text else -1 :]]
+    return any(re.search(r"2>|&>|>&[^\d]", one) and not _COMPARES.match(one) for one in programs)
 
 
 KIND = Kind(ShellConfig, build)
