@@ -90,6 +90,20 @@ class Secrets:
             return value
         return map_text(value, lambda text: self._compiled().sub(lambda match: self._labels[match[0]], text))
 
+    def redact_file(self, content: bytes) -> bytes:
+        """Without the secrets that were added. Every other byte stays as it is, whatever the encoding."""
+        forms = sorted((form for form, label in self._labels.items() if form != label), key=len, reverse=True)
+        if b"\0" not in content:
+            text = content.decode(errors="surrogateescape")
+            found = any(form in text for form in forms)
+            return self.redact_added(text).encode(errors="surrogateescape") if found else content
+        # Binary, or UTF-16. Offsets in it must hold, and a short secret would be found there by chance.
+        for form in (form for form in forms if len(form) >= _WORD_LENGTH):
+            for codec in ("utf-8", "utf-16-le", "utf-16-be"):
+                secret, star = form.encode(codec, "replace"), "*".encode(codec)
+                content = content.replace(secret, star * (len(secret) // len(star)))
+        return content
+
     def redact_data(self, value: Json) -> tuple[Json, str]:
         """A redacted copy, and that as JSON. Raises RecursionError, TypeError or ValueError where it is not JSON.
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any, NoReturn
 
 Json = Any
@@ -25,13 +26,28 @@ def _finite(text: str) -> float:
     return number if math.isfinite(number) else _refuse_number(text)
 
 
+def _float_or_text(text: str) -> float | str:
+    number = float(text)
+    if repr(number) == text:
+        return number
+    written = _EXACT.create_decimal(text).normalize(_EXACT)
+    # Some languages print 0.1 as 0.10000000000000001, which is that same float.
+    forms = (repr(number), f"{number:.{len(written.as_tuple().digits) - 1}e}")
+    return number if math.isfinite(number) and written in map(Decimal, forms) else text
+
+
+_EXACT = Context(prec=MAX_PREC, traps=[])
 _decode = json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite).decode
+_decode_exactly = json.JSONDecoder(parse_constant=_refuse_number, parse_float=_float_or_text).decode
 
 
-def parse(text: str) -> Json:
-    """Read complete, valid JSON of at most MAX_DEPTH levels, or raise ValueError. Nothing is repaired."""
+def parse(text: str, *, exact: bool = False) -> Json:
+    """Read complete, valid JSON of at most MAX_DEPTH levels, or raise ValueError. Nothing is repaired.
+
+    With `exact`, a number that a float would round is kept as its text.
+    """
     try:
-        value = _decode(text)
+        value = _decode_exactly(text) if exact else _decode(text)
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
     if too_deep(value):

@@ -102,3 +102,36 @@ async def test_a_write_stays_done_whatever_its_pick_raises(tool, web, pick):
     web.on("*", {"items": [1e308, 1e308]})
     result = await (await tool(method="POST", pick=pick))()
     assert result.status == "ok" and "carried out" in result.message
+
+
+KEY = "Xk9mP2vLq8RtAb12Cd34"
+
+
+@pytest.mark.parametrize(
+    ("sent", "saved"),
+    [
+        (f'{{"next": "/g?key={KEY}"}}\r\n'.encode(), b'{"next": "/g?key=[secret:API_TOKEN]"}\r\n'),
+        (f"café,{KEY}".encode("latin-1"), b"caf\xe9,[secret:API_TOKEN]"),
+        (f"é,{KEY}".encode("utf-16"), f"é,{'*' * 20}".encode("utf-16")),
+        (b"%PDF\0\xff" + KEY.encode() + b"end", b"%PDF\0\xff" + b"*" * 20 + b"end"),
+        (b"\xef\xbb\xbfnothing \xff here", b"\xef\xbb\xbfnothing \xff here"),
+    ],
+    ids=["json", "latin-1", "utf-16", "binary", "clean"],
+)
+async def test_a_saved_reply_holds_no_secret(tool, web, tmp_path, sent, saved):
+    web.on("/", Reply(200, sent))
+    result = await (await tool({"API_TOKEN": KEY}, query={"key": "${API_TOKEN}"}, save_as="reply"))()
+    assert (tmp_path / "files/reply").read_bytes() == saved and result.data["bytes"] == len(saved)
+
+
+async def test_nor_does_its_name(tool, web, tmp_path):
+    web.on("*", Reply(200, b"%PDF", {"Content-Type": "application/pdf"}))
+    result = await (await tool({"API_TOKEN": KEY}, url="/${API_TOKEN}.pdf"))()
+    assert KEY not in result.data["file"] and (tmp_path / "files" / result.data["file"]).exists()
+
+
+async def test_a_number_that_a_float_would_round_arrives_as_its_text(tool, web):
+    rounded = ["12345678901234567.89", "0.333333333333333333333", "9007199254740993.0", "1e999", "1e-999"]
+    held = ["0.1", "0.10000000000000001", "19.900000000000000000", "1.5E3", "-0.00", "123456789012345678901234567890"]
+    web.on("/", Reply(200, f"[{','.join(rounded + held)}]", {"Content-Type": "application/json"}))
+    assert (await (await tool())()).data == [*rounded, 0.1, 0.1, 19.9, 1500, 0, 123456789012345678901234567890]

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import os
 import signal
@@ -8,11 +9,14 @@ import sys
 import time
 
 import pytest
+from mcp import types
 
 from tests.needs import ROOT, free_port
 from tests.servers.web import WebServer
 from toolcrib.core.errors import ManifestError, Unavailable
 from toolcrib.core.request import Principal, RunRequest
+from toolcrib.core.tools import CallContext, Setup
+from toolcrib.kinds.mcp.client import to_result
 
 SERVER = str(ROOT / "tests/servers/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}
@@ -174,3 +178,11 @@ async def test_a_local_server_is_reached_past_the_proxy_with_a_token_read_from_a
         async with declare(site, url=remote.settings["url"], headers=headers, approval="allow") as crib:
             assert (await crib.call("m.add", {"a": 1, "b": 2})).data == {"sum": 3}
     assert proxy.requests == []
+
+
+def test_a_saved_attachment_holds_no_secret(tmp_path):
+    setup = Setup(tmp_path / "toolcrib.yaml")
+    setup.secrets.add("letmein-1234", "TOKEN")
+    blob = types.BlobResourceContents(uri="file:///a.txt", blob=base64.b64encode(b"key=letmein-1234").decode())
+    to_result(types.CallToolResult(content=[types.EmbeddedResource(resource=blob)]), "get", setup, CallContext())
+    assert (tmp_path / "files/a.txt").read_text() == "key=[secret:TOKEN]"

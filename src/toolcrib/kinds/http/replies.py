@@ -12,6 +12,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
 from toolcrib.core.errors import SettingError, ToolError, suggest
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.tools import CallContext
 from toolcrib.core.values import Json, JsonObject, as_text, parse
 from toolcrib.kinds.files import create_file
@@ -63,7 +64,7 @@ def data_of(reply: Reply) -> Json:
         return BINARY
     claimed = reply.media_type.endswith(("/json", "+json"))
     try:
-        return parse(text) if claimed or text.lstrip().startswith(("{", "[")) else text
+        return parse(text, exact=True) if claimed or text.lstrip().startswith(("{", "[")) else text
     except ValueError:
         if claimed:
             raise
@@ -140,16 +141,18 @@ def _is_true(value: Json) -> bool:
     return value is not False and value not in (None, "", [], {})
 
 
-def save(reply: Reply, name: str, folder: Path, context: CallContext) -> JsonObject:
-    with create_file(folder, name or _file_name(reply), context) as new:
+def save(reply: Reply, name: str, folder: Path, context: CallContext, secrets: Secrets) -> JsonObject:
+    # A reply may echo the tool's own key, as in a link to its next page.
+    content = secrets.redact_file(reply.content)
+    with create_file(folder, name or _file_name(reply, secrets), context) as new:
         try:
-            new.stream.write(reply.content)
+            new.stream.write(content)
         except OSError as error:
             raise ToolError(f'"{new.name}" cannot be written: {error.strerror}.') from error
-    return {"file": new.name, "bytes": len(reply.content), "content_type": reply.media_type}
+    return {"file": new.name, "bytes": len(content), "content_type": reply.media_type}
 
 
-def _file_name(reply: Reply) -> str:
-    offered = reply.filename or unquote(reply.url.partition("?")[0].rpartition("/")[2])
+def _file_name(reply: Reply, secrets: Secrets) -> str:
+    offered = secrets.redact_added(reply.filename or unquote(reply.url.partition("?")[0].rpartition("/")[2]))
     name = re.sub(r"[^\w.() -]", "_", re.split(r"[/\\]", offered)[-1])[-48:].strip(". -") or "download"
     return name if Path(name).suffix else name + (mimetypes.guess_extension(reply.media_type) or ".bin")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jmespath
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
 class Endpoint:
     service: HttpService
     transport: Callable[[], "Transport"]
-    files_of: Callable[[CallContext], Path]
+    setup: Setup
     template: RequestTemplate
     arguments: Arguments
     credentials: Sequence[Credential]
@@ -54,7 +53,7 @@ class Endpoint:
     async def preview(self, arguments: JsonObject, context: CallContext) -> JsonObject:
         """The request that `send` would make, without its credentials. Nothing is sent."""
         scope = Scope(self.arguments.values(arguments), context)
-        request = await self.template.fill(scope, self.files_of(context))
+        request = await self.template.fill(scope, self.setup.files_of(context))
         request = hidden(request, self.credentials, self.template.headers, scope)
         shown = {"method": request.method, "url": request.url, "headers": dict(request.headers)}
         if request.body is None:
@@ -69,7 +68,7 @@ class Endpoint:
         # Ending just before the pipeline's own limit lets the error say how far the request got.
         deadline = asyncio.get_running_loop().time() + context.timeout - min(context.timeout / 20, 0.25)
         scope = Scope(self.arguments.values(arguments), context)
-        request = await self.template.fill(scope, self.files_of(context))
+        request = await self.template.fill(scope, self.setup.files_of(context))
         if self.template.body and self.template.body.reads_files:
             require_unchanged(context, "body", request.body and request.body.shown)
         name = "" if (name := scope.text(self.save_as)) is ABSENT else name
@@ -100,7 +99,8 @@ class Endpoint:
 
     async def _result(self, scope: Scope, reply: Reply, data: Json, name: str) -> Result:
         if name or data is BINARY:
-            saved = await in_thread(lambda: save(reply, name, self.files_of(scope.context), scope.context))
+            folder = self.setup.files_of(scope.context)
+            saved = await in_thread(lambda: save(reply, name, folder, scope.context, self.setup.secrets))
             return Result.ok(saved, f'{self._message(scope, saved)} The reply is saved as "{saved["file"]}".'.strip())
         if self.template.method in ("HEAD", "OPTIONS") and data is None:
             data = {key.lower(): value for key, value in reply.headers.items() if key.lower() != "set-cookie"}
@@ -200,7 +200,7 @@ class Service:
         return Endpoint(
             service=config,
             transport=self._connect,
-            files_of=self._setup.files_of,
+            setup=self._setup,
             template=template,
             arguments=arguments,
             credentials=self._credentials_of(request, template),

@@ -55,7 +55,7 @@ async def build(config: McpConfig, setup: Setup) -> list[Tool]:
     def tool(name: str, description: str, schema: JsonObject) -> Tool:
         async def run(arguments: JsonObject, context: CallContext) -> Result:
             reply = await server.call(name, arguments, context)
-            return await in_thread(lambda: to_result(reply, name, setup.files_of(context), context))
+            return await in_thread(lambda: to_result(reply, name, setup, context))
 
         # The server's `readOnlyHint` and `idempotentHint` are its own claims, so the defaults stand.
         return Tool(config.name, name, f"{config.description} {description}".strip(), {"properties": {}} | schema, run)

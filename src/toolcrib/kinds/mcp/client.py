@@ -23,7 +23,7 @@ from yarl import URL
 from toolcrib.core.errors import OutcomeUnknown, ToolError, Unavailable
 from toolcrib.core.proxies import proxy_for
 from toolcrib.core.results import Result
-from toolcrib.core.tools import CallContext
+from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import Json, JsonObject, parse
 from toolcrib.kinds.files import create_file
 from toolcrib.kinds.mcp import McpConfig
@@ -224,7 +224,7 @@ class Server:
             await asyncio.wait([connection.task for connection in self._unfinished])
 
 
-def to_result(reply: types.CallToolResult, action: str, folder: Path, context: CallContext) -> Result:
+def to_result(reply: types.CallToolResult, action: str, setup: Setup, context: CallContext) -> Result:
     texts, notes = [], []
     for block in reply.content:
         part = block.resource if isinstance(block, types.EmbeddedResource) else block
@@ -233,9 +233,9 @@ def to_result(reply: types.CallToolResult, action: str, folder: Path, context: C
         elif isinstance(part, types.ResourceLink):
             texts.append(f"{part.name}: {part.uri}")
         elif isinstance(part, types.BlobResourceContents):
-            notes.append(_save(part.blob, str(part.uri).rpartition("/")[2] or action, part.mime_type, folder, context))
+            notes.append(_save(part.blob, str(part.uri).rpartition("/")[2] or action, part.mime_type, setup, context))
         else:
-            notes.append(_save(part.data, action, part.mime_type, folder, context))
+            notes.append(_save(part.data, action, part.mime_type, setup, context))
     data = reply.structured_content
     if reply.is_error:
         return Result.error("\n".join(texts + notes) or "The tool failed and gave no reason.", data)
@@ -254,14 +254,14 @@ def _repeats(texts: list[str], data: Json) -> bool:
     return any(form in ([data], [inner], inner) for form in (values, texts))
 
 
-def _save(encoded: str, wanted: str, media_type: str | None, folder: Path, context: CallContext) -> str:
-    name = re.sub(r"[^\w.-]+", "_", wanted, flags=re.ASCII).strip("._")[-100:] or "file"
+def _save(encoded: str, wanted: str, media_type: str | None, setup: Setup, context: CallContext) -> str:
+    name = re.sub(r"[^\w.-]+", "_", setup.secrets.redact_added(wanted), flags=re.ASCII).strip("._")[-100:] or "file"
     suffix = mimetypes.guess_extension(media_type or "") or ".bin"
     if not mimetypes.guess_type(name)[0]:
         name += suffix
     try:
-        content = base64.b64decode(encoded)
-        with create_file(folder, name, context) as file:
+        content = setup.secrets.redact_file(base64.b64decode(encoded))
+        with create_file(setup.files_of(context), name, context) as file:
             file.stream.write(content)
     except (ValueError, OSError, ToolError) as error:
         # The call itself was carried out, and an error would invite a second one.
