@@ -4,6 +4,8 @@ import pytest
 
 from tests.server.shop import ask
 from tests.servers.toolcrib import serving
+from toolcrib import Workspace
+from toolcrib.starter import write_starter
 from toolcrib.testing import ScriptedModel, call
 
 MANIFEST = """
@@ -54,3 +56,9 @@ async def test_the_model_is_told_the_time_the_channel_and_which_tools_ask(site):
     assert "came through: library." in boss and "came through: another agent." in clerk
     assert re.findall(r"for approval(.*?): (.*?)\.", clerk) == [("", "send"), (" in some cases", "small")]
     assert "approval" not in boss
+
+
+async def test_the_first_run_of_a_process_gets_the_hints_for_small_models(tmp_path):
+    async with Workspace.open(write_starter(tmp_path), models={"default": (model := ScriptedModel("Hi."))}) as crib:
+        await crib.run("query_expert", "Which country has the most customers?")
+    assert model.requests[0].hints["shop_query"].examples

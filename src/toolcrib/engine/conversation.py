@@ -138,8 +138,9 @@ class Conversation:
         self._ids = {step.call.id for run in (*self.earlier, self.run) for step in run.steps.values()}
         if self.agent.selector:
             self._opening = await self.agent.selector.opening(self.run, self.earlier)
-        self._hints = {name: await source() for name, source in self.agent.hint_sources}
         self._system = await system_prompt(self.agent, self.run, self.drive.manifest, self._notify)
+        # After the briefings, which load the schema that hints are made from.
+        self._hints = {name: await source() for name, source in self.agent.hint_sources}
         return self._system
 
     async def _complete(
