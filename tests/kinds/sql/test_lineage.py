@@ -39,8 +39,9 @@ async def test_each_column_of_a_result_is_traced_to_the_stored_ones(shop):
 
 
 @only("sqlite", "postgres")
-async def test_what_a_write_returns_is_traced_too(shop):
+async def test_a_list_of_values_and_what_a_write_returns_are_traced_too(shop):
     shop.run(*PEOPLE)
+    assert await sources(shop, "VALUES (1, (SELECT phone FROM people))") == [[], ["phone"]]
     sql = "UPDATE people SET id = 2 RETURNING *, phone AS p"
     assert await sources(shop, sql, "execute", writes=True) == [[], ["phone"], ["ssn"], ["phone"]]
 

@@ -72,7 +72,8 @@ def renames(tree: exp.Expr) -> bool:
     """Whether a column's values could come out under another name."""
     outputs = [one for node in tree.find_all(exp.Select, exp.Returning) for one in node.expressions]
     plain = all(isinstance(one, exp.Column | exp.Star) or not _columns_in(one) for one in outputs)
-    return not plain or bool(tree.find(exp.SetOperation)) or any(one.columns for one in tree.find_all(exp.TableAlias))
+    listed = any(alias.columns for alias in tree.find_all(exp.TableAlias))
+    return listed or not plain or bool(tree.find(exp.SetOperation, exp.Values))
 
 
 def lineage(tree: exp.Expr, schema: Schema) -> list[list[str]]:
@@ -129,6 +130,9 @@ def _outputs(node: exp.Expr | None) -> list[set[str]]:
         return _outputs(node.this)
     if isinstance(node, exp.Select | exp.Returning):
         return [_columns_in(one) for one in node.expressions]
+    if isinstance(node, exp.Values):
+        cells = zip(*(row.expressions for row in node.expressions), strict=False)
+        return [set[str]().union(*map(_columns_in, column)) for column in cells]
     # A table function, such as unnest(phones) AS t(p).
     return [_columns_in(node)] * len(node.alias_column_names) if node else []
 
