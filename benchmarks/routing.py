@@ -8,6 +8,7 @@ The prompts are model-written and model-labelled, a third each in English, Portu
 import argparse
 import asyncio
 import json
+import random
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -76,15 +77,15 @@ async def main() -> None:
         (file := Path(folder, "toolcrib.yaml")).write_text(json.dumps({"models": {"default": model}}))
         pool = ModelPool(load_manifest(file, load_kind, None), {})
     classifier, right = Classifier(pool, Masker(b"key"), frozenset(), str), Counter[tuple[str, str]]()
-    for wanted, prompts in PROMPTS.items():
-        for prompt in prompts:
-            choice = await classifier.choose(prompt, TOPICS, ["default"])
-            if choice.problem:
-                raise SystemExit(choice.problem)
-            got, words = choice.topic or "own", by_words(prompt, TOPICS) or "own"
-            kind = "unrelated" if wanted == "own" else "related"
-            right.update({(kind, "n"): 1, (kind, "right"): got == wanted, (kind, "by words"): words == wanted})
-            print(f"{wanted:7}{got:7}{words:7}{prompt}", flush=True)
+    items = [(wanted, prompt) for wanted, prompts in PROMPTS.items() for prompt in prompts]
+    for wanted, prompt in random.Random(0).sample(items, len(items)):
+        choice = await classifier.choose(prompt, TOPICS, ["default"])
+        if choice.problem:
+            raise SystemExit(choice.problem)
+        got, words = choice.topic or "own", by_words(prompt, TOPICS) or "own"
+        kind = "unrelated" if wanted == "own" else "related"
+        right.update({(kind, "n"): 1, (kind, "right"): got == wanted, (kind, "by words"): words == wanted})
+        print(f"{wanted:7}{got:7}{words:7}{prompt}", flush=True)
     await pool.aclose()
     print("\n".join(f"{kind}, {what}: {int(count)}" for (kind, what), count in right.items()))
 

@@ -125,3 +125,17 @@ async def test_where_no_agent_can_be_picked_the_error_says_why(site, choice, pro
     async with opened(site, ScriptedModel(choose=choice)) as crib:
         with pytest.raises(error, match=words):
             await crib.pick_agent(prompt, among)
+
+
+async def test_the_embedded_model_names_each_field_and_is_asked_about_a_route_only_once(site):
+    def name(request):
+        text = request.messages[-1].text
+        field = "law" if "multa" in text or text == LAWSUIT else "code" if "code" in text else "time"
+        return Reply(f'{{"field": "{field}"}}', input_tokens=10) if request.answer_schema else "Mine."
+
+    own = ScriptedModel(*[name] * 5, name="own")
+    own.embedded = True
+    async with opened(site, own, legal=ScriptedModel("Ok.", "Ok.", name="legal")) as crib:
+        runs = [await crib.run("desk", prompt) for prompt in (LAWSUIT, "Que horas são?", FINE)]
+    assert [(run.model, run.tracking.tokens) for run in runs] == [("legal", 30), ("own", 10), ("legal", 0)]
+    own.assert_done()

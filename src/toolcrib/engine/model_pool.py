@@ -17,6 +17,8 @@ class ModelPool:
         self._manifest = manifest
         self._named: dict[str, Sequence[Candidate]] = {**manifest.models, **{k: [v] for k, v in given.items()}}
         self._made: dict[ModelEntry, Model] = {}
+        self.fields: dict[tuple[str, str], str] = {}
+        """For routing: the field that a model has named for a description or an example."""
         for entry in (entry for entries in manifest.models.values() for entry in entries):
             _check(entry)
         for agent in manifest.agents.values():

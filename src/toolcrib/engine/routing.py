@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from toolcrib.core.errors import ModelError, NotFound, Unavailable, UsageError, suggest
 from toolcrib.core.messages import Message
-from toolcrib.core.model import Request
+from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.history import everything, result_chars, tokens
@@ -31,6 +31,8 @@ _DESCRIPTION_CHARS = 500
 _PROMPT_END_CHARS = 1000
 # The object that was asked for, or from a model that is held to no schema, just the number.
 _CHOICE = re.compile(r'"choice"\s*:\s*"?(\d{1,4})\b|\A\s*(\d{1,4})\.?\s*\Z')
+_FIELD_SCHEMA = {"type": "object", "properties": {"field": {"type": "string"}}, "required": ["field"]}
+_FIELD = re.compile(r'"field"\s*:\s*"([^"]+)"')
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,35 +69,56 @@ class Classifier:
         # What marks digits as a phone number may stand in the part of a long prompt that is left out.
         await self.masker.scan_ahead(whole := [Message("user", text)])
         self.masker.learn(whole)
-        request = replace(self._request(text, topics), on_notice=self.on_notice, on_loading=self.on_loading)
         choice = Choice(by_words(text, topics))
         for candidate in self.pool.candidates(models):
             try:
                 if (model := self.pool.model(candidate)).trusted or not trusted_only:
-                    reply = await self.masker.complete(model, request, block=self.block)
-                    found = _CHOICE.search(reply.text)
-                    names = dict(enumerate([None, *(topic.name for topic in topics)]))
-                    topic = names.get(int(found[1] or found[2]), choice.topic) if found else choice.topic
-                    return Choice(topic, model.name, reply.usage)
+                    ask = self._by_field if getattr(model, "embedded", False) else self._by_number
+                    return await ask(model, text, topics, choice.topic)
             except (ModelError, Unavailable) as error:
                 choice = replace(choice, problem=self.redact(str(error)))
         return choice
 
-    def _request(self, text: str, topics: Sequence[Topic]) -> Request:
+    async def _by_number(self, model: Model, text: str, topics: Sequence[Topic], likely: str | None) -> Choice:
         schema = {"type": "object", "properties": {"choice": {"enum": [*range(1, len(topics) + 1), 0]}}}
         schema |= {"required": ["choice"]}
-        lines, shots = [], [("Anything else", 0)]
-        for number, topic in enumerate(topics, 1):
-            description = shortened(self.redact(topic.description), _DESCRIPTION_CHARS)
-            examples = [shortened(self.redact(example)) for example in topic.examples[:_MOST_EXAMPLES]]
-            alike = f"The same subject as: {' / '.join(examples)}" if examples else ""
-            lines.append(f"{number}: {description} {alike}".rstrip())
-            shots.insert(-1 if number == 1 else len(shots), (next(iter(examples), description), number))
-        messages = [Message("system", prompt("classify", topics="\n".join(lines), schema=dump(schema)))]
-        # Without a worked example of each choice, a small model says that nothing fits.
-        for example, number in shots:
-            messages += Message("user", f"Message: {example}"), Message("assistant", f'{{"choice": {number}}}')
-        return Request([*messages, Message("user", f"Message: {_both_ends(text)}")], answer_schema=schema)
+        lines = [f"{number}: {self._described(topic)}" for number, topic in enumerate(topics, 1)]
+        system = Message("system", prompt("classify", topics="\n".join(lines), schema=dump(schema)))
+        reply = await self._ask(model, [system, Message("user", f"Message: {_both_ends(text)}")], schema)
+        found, names = _CHOICE.search(reply.text), dict(enumerate([None, *(topic.name for topic in topics)]))
+        return Choice(names.get(int(found[1] or found[2]), likely) if found else likely, model.name, reply.usage)
+
+    async def _by_field(self, model: Model, text: str, topics: Sequence[Topic], likely: str | None) -> Choice:
+        """The embedded model picks from a list almost at random, but it can name a text's field, such as "law"."""
+        usage = Usage()
+
+        async def field_of(text: str) -> str:
+            nonlocal usage
+            system, *examples = prompt("name_field").splitlines()
+            shown = [Message("assistant" if at % 2 else "user", line) for at, line in enumerate(examples)]
+            reply = await self._ask(model, [Message("system", system), *shown, Message("user", text)], _FIELD_SCHEMA)
+            usage += reply.usage
+            return found[1].casefold() if (found := _FIELD.search(reply.text)) else ""
+
+        if likely:
+            return Choice(likely)
+        wanted, known, fitting = await field_of(_both_ends(text)), self.pool.fields, set()
+        for topic in topics if wanted else ():
+            for own in filter(None, [topic.description, *topic.examples[:_MOST_EXAMPLES]]):
+                if (key := (model.name, shortened(self.redact(own)))) not in known:
+                    known[key] = await field_of(key[1])
+                if known[key] == wanted:
+                    fitting.add(topic.name)
+        return Choice(fitting.pop() if len(fitting) == 1 else None, model.name, usage)
+
+    async def _ask(self, model: Model, messages: list[Message], schema: JsonObject) -> Reply:
+        request = Request(messages, on_notice=self.on_notice, answer_schema=schema, on_loading=self.on_loading)
+        return await self.masker.complete(model, request, block=self.block)
+
+    def _described(self, topic: Topic) -> str:
+        description = shortened(self.redact(topic.description), _DESCRIPTION_CHARS)
+        examples = " / ".join(shortened(self.redact(example)) for example in topic.examples[:_MOST_EXAMPLES])
+        return f"{description} The same subject as: {examples}".lstrip() if examples else description
 
 
 def is_classification(system_prompt: str) -> bool:

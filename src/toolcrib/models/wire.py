@@ -39,6 +39,10 @@ class WiredModel:
     wire: Wire
     mode: Mode
 
+    @property
+    def embedded(self) -> bool:
+        return isinstance(self.wire, Runtime)
+
     async def complete(self, request: Request) -> Reply:
         return await self.mode(self.wire, request)
 
