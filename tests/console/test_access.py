@@ -4,10 +4,15 @@ import re
 import select
 
 import httpx2
+import pytest
 
 from tests.console.office import Visitor, hidden
 from tests.console.tour import BY_COUNTRY
 from toolcrib.console.pages import agents, bench, chat, editor, inbox, runs, tools
+from toolcrib.core.request import RunRequest
+from toolcrib.server.access import Caller
+from toolcrib.server.errors import Forbidden
+from toolcrib.server.service import Service
 from toolcrib.testing import call
 
 ROUTES = [route for module in (agents, bench, chat, editor, inbox, runs, tools) for route in module.routes]
@@ -115,3 +120,22 @@ def test_the_demo_link_signs_in_once_and_the_outbox_needs_no_account(site):
         process.terminate()
         process.communicate()
     assert len(list(site.folder.glob("toolcrib-demo/outbox/*.eml"))) == 1
+
+
+@pytest.mark.parametrize("role", ["approver", "user"])
+async def test_the_service_itself_keeps_drafts_and_edits_to_admins(tmp_path, role):
+    (tmp_path / "toolcrib.yaml").write_text("tools: [{name: a, kind: http, url: 'http://localhost:1'}]")
+    async with Service(tmp_path) as service:
+        caller, draft, call = Caller("someone", role), service.workspace.manifest, RunRequest(tool="a")
+        attempts = [
+            service.actions(caller, "a"),
+            service.preview(caller, call, draft),
+            service.try_draft(caller, call, draft),
+            service.edit(caller, lambda document, _names: document.clear(), {}, ()),
+            service.rename(caller, "b", "a"),
+            service.save_case(caller, "run_1"),
+            *([service.transcript(caller, "run_1"), service.daily_counts(caller, 0)] if role == "user" else []),
+        ]
+        for attempt in attempts:
+            with pytest.raises(Forbidden):
+                await attempt

@@ -70,7 +70,7 @@ def test_no_slip_of_the_hand_is_read_differently_from_the_cache(tmp_path_factory
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("#\na: |\n \n   x\n", "a.yaml:4: not valid YAML: more indented"),
+        ("#\n%YAML 1.3\n---\na: 1\n", "a.yaml:2: not valid YAML: only versions"),
         ("a: 1\n---\nb: 2\n", "a.yaml:2: not valid YAML: a second document"),
         ("a: 1\nb: *.example.com\n", "a.yaml:2: not valid YAML: undefined alias"),
         ("a: 1\nb: x\x07\n", "a.yaml:2: the control character U+0007"),
@@ -78,6 +78,17 @@ def test_no_slip_of_the_hand_is_read_differently_from_the_cache(tmp_path_factory
 )
 def test_a_mistake_gets_a_message_with_its_line(tmp_path, text, message):
     assert reading(tmp_path, text).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a:\xa0b\nc: d\n", "Line 1 has a no-break"), ("```\na: b\n```", "``` lines")]
+)
+def test_what_comes_along_from_a_web_page_is_named(tmp_path, text, cause):
+    assert cause in reading(tmp_path, text)
+
+
+def test_a_block_may_open_with_a_line_of_spaces(tmp_path):
+    assert reading(tmp_path, "a: |\n \n   x\n") == (1, {"a": 1}, [repr("\nx\n")])
 
 
 def test_a_second_start_needs_no_parser_and_the_cache_is_private(manifest, monkeypatch):

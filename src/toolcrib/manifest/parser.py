@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -58,24 +59,24 @@ def _cached_events(text: str, path: Path, keep: bool) -> list[Event]:
 
     Its first line is a digest of the text, the code and the rest of the cache, so a stale or torn one is never used.
     """
-    cache = path.parent / ".toolcrib" / "parsed" / f"{path.name}.json"
+    file = path.parent / ".toolcrib" / "parsed" / f"{path.name}.json"
     source = Path(__file__).read_bytes() + version("ruamel.yaml").encode() + text.encode()
 
     def digest(body: bytes) -> bytes:
         return hashlib.sha256(source + body).hexdigest().encode()
 
     with suppress(OSError):
-        first, _, body = cache.read_bytes().partition(b"\n")
+        first, _, body = file.read_bytes().partition(b"\n")
         if first == digest(body):
             return list(json.loads(body))
     events = _events(text)
     if keep:
         body = json.dumps(events, separators=(",", ":")).encode()
         with suppress(OSError):
-            for folder in (cache.parent.parent, cache.parent):
+            for folder in (file.parent.parent, file.parent):
                 folder.mkdir(mode=0o700, exist_ok=True)
-            cache.unlink(missing_ok=True)
-            with open(cache, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+            file.unlink(missing_ok=True)
+            with open(file, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
                 stream.write(digest(body) + b"\n" + body)
     return events
 
@@ -88,6 +89,7 @@ def _events(text: str) -> list[Event]:
     from ruamel.yaml.reader import ReaderError
 
     yaml, depth = YAML(typ="safe", pure=True), 0
+    yaml.Scanner = _scanner_class()
     found: list[Event] = []
     try:
         for event in yaml.parse(text):
@@ -109,14 +111,40 @@ def _events(text: str) -> list[Event]:
                 found.append(("end", *place, "", "", "", ""))
                 depth -= 1
     except MarkedYAMLError as error:
-        raise _Invalid(_explain(error)) from None
+        raise _Invalid(_explain(error, text)) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise _Invalid(f":{line}: the control character U+{error.character:04X} is not allowed. Remove it.") from None
     return found
 
 
-def _explain(error: Any) -> str:
+@cache
+def _scanner_class() -> type:
+    from ruamel.yaml.scanner import Scanner, ScannerError
+
+    class Corrected(Scanner):
+        def scan_block_scalar_indentation(self) -> Any:
+            """A `|` block may open with a blank line that has fewer spaces than its text. The library refuses that."""
+            breaks, indent, end = [], 0, self.reader.get_mark()
+            while (character := self.reader.peek()) in " \r\n\x85\u2028\u2029":
+                if character == " ":
+                    self.reader.forward()
+                    indent = max(indent, self.reader.column)
+                else:
+                    breaks.append(self.scan_line_break())
+                    end = self.reader.get_mark()
+            return breaks, indent, end
+
+        def scan_yaml_directive_value(self, start_mark: Any) -> Any:
+            """The library crashes on a version that it does not know."""
+            if (number := super().scan_yaml_directive_value(start_mark)) not in ((1, 1), (1, 2)):
+                raise ScannerError(None, None, "only versions 1.1 and 1.2 are read", start_mark)
+            return number
+
+    return Corrected
+
+
+def _explain(error: Any, text: str) -> str:
     # The parser's own text quotes the line, which may hold a secret.
     problem, context = error.problem or error.context or "", error.context or ""
     unclosed = "quoted scalar" in context or "simple key" in context or "flow" in context
@@ -124,6 +152,11 @@ def _explain(error: Any) -> str:
     line = f":{mark.line + 1}" if mark else ""
     if "'\\t'" in problem:
         advice = "Indent with spaces, not tabs."
+    elif (blank := re.search("(?:^ *-?|:)\xa0", text, re.M)) and mark and blank.start() <= mark.index:
+        number = text.count("\n", 0, blank.start()) + 1
+        advice = f"Line {number} has a no-break space, as text copied from a web page may. Type a plain one."
+    elif "'`'" in problem:
+        advice = "Remove any ``` lines, and quote a value that starts with `."
     elif "flow" in context:
         advice = "Close each bracket, and quote a value that holds ${NAME} or {{ name }} inside brackets."
     elif "escape" in problem:
