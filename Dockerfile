@@ -10,7 +10,7 @@ RUN python -m venv /opt/toolcrib \
 
 FROM python:3.13-slim
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap \
+ && apt-get install -y --no-install-recommends bubblewrap procps \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --create-home --uid 1000 toolcrib \
  && install -d -o toolcrib -g toolcrib /workspace /workspace/files /workspace/.toolcrib
