@@ -5,13 +5,15 @@ import asyncio
 import pytest
 
 from tests.server.shop import SHOP, Held
-from toolcrib.core.errors import NotFound
+from toolcrib.core.errors import NotFound, ToolcribError
 from toolcrib.core.events import Event
 from toolcrib.core.request import Part, RunRequest
+from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.journal import Journal
 from toolcrib.runners import following
 from toolcrib.server.access import Caller
+from toolcrib.server.limits import Limits
 from toolcrib.server.service import Service
 from toolcrib.testing import ScriptedModel, call
 
@@ -103,3 +105,25 @@ async def test_a_reader_who_comes_in_mid_reply_gets_its_rest_or_none_of_it(tmp_p
 
 async def _all(reader):
     return [item async for item in reader]
+
+
+@pytest.mark.parametrize("late", [False, True])
+async def test_a_reader_gets_the_error_that_breaks_a_run_off(site, monkeypatch, late):
+    broken, admin = asyncio.Event(), Caller("test:admin", "admin")
+
+    async def drive(self, recorder, run, **_):
+        await recorder.commit()
+        await broken.wait()
+        raise ToolcribError("The disk is full.")
+
+    monkeypatch.setattr(Engine, "drive", drive)
+    limits = Limits(keep_alive_seconds=3600)
+    async with Service(site.write(SHOP).manifest, models={"default": ScriptedModel()}, limits=limits) as service:
+        job = await service.start(admin, RunRequest(agent="talker", prompt=[Part("Go")]))
+        reader = service.follow(admin, job.run_id, job=job)
+        if not late:
+            await anext(reader)
+        broken.set()
+        await asyncio.wait([job.task])
+        with pytest.raises(ToolcribError, match="disk is full"):
+            await asyncio.wait_for(_all(reader), 30)
