@@ -53,7 +53,9 @@ def reply(body: dict[str, Any]) -> Any:
     """Two reads, three writes and an answer. The last write of every tenth run needs approval."""
     messages = body["messages"]
     start = max(index for index, message in enumerate(messages) if message["role"] == "user")
-    number, step = int(messages[start]["content"]), sum(m["role"] == "assistant" for m in messages[start:])
+    # A run that later prompts have overtaken gets its own again, at the end of a note.
+    number = int(messages[start]["content"].split()[-1])
+    step = sum(message["role"] == "assistant" for message in messages[start:])
     pay = [
         call("refund_post" if (number % 10, n) == (0, 2) else "pay_post", what=f"{number}-{n}") for n in range(WRITES)
     ]
