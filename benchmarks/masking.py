@@ -1,10 +1,10 @@
 """Recall and false positives of masking on generated data and example phones: `python -m benchmarks.masking [SEED]`."""
 
+import argparse
 import csv
 import io
 import json
 import random
-import sys
 from collections import Counter
 from collections.abc import Callable
 from urllib.parse import quote_plus, urlencode
@@ -161,5 +161,7 @@ def main(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int, nargs="?", default=1)
+    main(parser.parse_args().seed)
     example_phones()

@@ -4,6 +4,7 @@ The cases in secret_detection.tsv are model-labelled. docs/manifest.md says how 
 In a value, `<62:32>` stands for 32 characters drawn from that alphabet, so that the file holds no real key.
 """
 
+import argparse
 import random
 import re
 import string
@@ -47,4 +48,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()
