@@ -35,7 +35,7 @@ def test_a_users_deletion_leaves_what_was_sent_and_who_decided_and_nothing_else(
     assert b"My private words" not in site.stored_bytes()
     assert refusal(refunded.user.delete("/v1/sessions/s")) == (404, "not_found")
     assert json.loads(site.cli("audit", "--json").stdout)[::-1] == entries
-    assert "approve approver" in " ".join(site.cli("audit").stdout.split())
+    assert "approve by approver" in " ".join(site.cli("audit").stdout.split())
 
 
 def test_the_log_comes_in_pages(refunded):

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.options import AsJson, File, ModelName, Profile, Session, read_text
+from toolcrib.cli.options import AsJson, Client, File, ModelName, Profile, Session, read_client, read_text
 from toolcrib.core.errors import NotFound, suggest
-from toolcrib.core.request import Part, RunRequest
+from toolcrib.core.request import Part, Principal, RunRequest
 
 Agent = Annotated[str, typer.Argument(help="An agent of the manifest.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
@@ -18,6 +18,7 @@ def run(
     prompt: Annotated[str, typer.Argument(help="The request; - reads it from standard input.")],
     session: Session = None,
     model: ModelName = None,
+    client: Client = "{}",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Run reads, and only show what writes would do.")] = False,
     file: File = None,
     profile: Profile = None,
@@ -28,7 +29,14 @@ def run(
 
     with open_context(file, profile, as_json) as context:
         text = read_text(None) if prompt == "-" else prompt
-        request = RunRequest(agent=agent, prompt=(Part(text),), session=session, model=model, dry_run=dry_run)
+        request = RunRequest(
+            agent=agent,
+            prompt=(Part(text),),
+            principal=Principal(verified=read_client(client)),
+            session=session,
+            model=model,
+            dry_run=dry_run,
+        )
         raise typer.Exit(exit_code(context.answer(request)))
 
 

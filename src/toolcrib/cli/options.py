@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,7 @@ ModelName = Annotated[
     str | None, typer.Option("--model", metavar="MODEL", help="A model of the manifest, or provider:model.")
 ]
 Session = Annotated[str | None, typer.Option(metavar="ID", help="The session: runs in one share their history.")]
+Client = Annotated[str, typer.Option(metavar="JSON", help="Details of whom the run is for, taken as verified.")]
 
 ARGUMENTS_HELP = "A JSON object; @FILE reads it from a file, and - from standard input."
 
@@ -64,3 +66,10 @@ def parse_arguments(text: str) -> JsonObject:
     if not isinstance(arguments, dict):
         raise UsageError(f"The arguments must be a JSON object. {example}")
     return arguments
+
+
+def read_client(text: str) -> JsonObject:
+    with suppress(ValueError):
+        if isinstance(details := parse(text), dict):
+            return details
+    raise UsageError("""--client takes a JSON object. Write it like '{"id": 42}'.""")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from toolcrib.cli.options import AsJson, File, Profile, defaults, manifest_path
+from toolcrib.cli.options import AsJson, File, Profile, defaults, manifest_path, read_client
 from toolcrib.core.errors import UsageError, suggest
-from toolcrib.core.values import dump, parse
+from toolcrib.core.values import dump
 from toolcrib.server.limits import Limits
 
 if TYPE_CHECKING:
@@ -89,10 +89,7 @@ def create(
     from toolcrib.cli.terminal import Terminal
 
     terminal, agents, tools = Terminal(as_json), agent or [], tool or []
-    try:
-        details = parse(client)
-    except ValueError as error:
-        raise UsageError(f"""--client is not valid JSON: {error}. Write it like '{{"id": 42}}'.""") from None
+    details = read_client(client)
     if agents or tools:
         _check_grants(manifest_path(file), profile or defaults.profile, agents, tools)
     secret, key = _with_keys(

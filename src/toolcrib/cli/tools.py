@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.options import ARGUMENTS_HELP, AsJson, File, Profile, read_arguments
-from toolcrib.core.request import Origin, RunRequest
+from toolcrib.cli.options import ARGUMENTS_HELP, AsJson, Client, File, Profile, read_arguments, read_client
+from toolcrib.core.request import Origin, Principal, RunRequest
 
 
 def tools(
@@ -37,6 +37,7 @@ def tools(
 def call(
     tool: Annotated[str, typer.Argument(help="name.action, or name where it has one action.")],
     args: Annotated[str, typer.Option(metavar="JSON", help=ARGUMENTS_HELP)] = "{}",
+    client: Client = "{}",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and do nothing.")] = False,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Approve this call. A deny rule still wins, and a repeat still asks.")
@@ -54,7 +55,13 @@ def call(
     with open_context(file, profile, as_json) as context:
         by = person() if yes else None
         request = RunRequest(
-            tool=tool, arguments=arguments, origin=Origin("cli"), dry_run=dry_run, approved_by=by, acknowledge=False
+            tool=tool,
+            arguments=arguments,
+            principal=Principal(verified=read_client(client)),
+            origin=Origin("cli"),
+            dry_run=dry_run,
+            approved_by=by,
+            acknowledge=False,
         )
         (record,) = context.wait(context.crib.submit(request)).calls
         if record.pending:

@@ -122,16 +122,16 @@ def audit_lines(entries: Iterable[AuditEntry]) -> Grid:
             entry.tool,
             one_line(dump(entry.preview), 200),
             f"{entry.owner or ''} {entry.session_id}".strip(),
-            ", ".join(f"{made['decision']} {made['by']}".strip() for made in entry.decisions),
+            ", ".join(f"{made['decision']} by {made['by']}".removesuffix(" by ") for made in entry.decisions),
         ]
         for entry in entries
     ]
-    return table(["time", "status", "tool", "sent", "for", "decisions"], rows, whole=2)
+    return table(["time", "status", "tool", "sent", "key and session", "decisions"], rows, whole=2)
 
 
 def footer(run: Run) -> str:
     tracking = run.tracking
-    cost = [f"{tracking.steps} steps", f"{tracking.tokens:,} tokens"] if run.agent else []
+    cost = [f"{tracking.steps} step{'s' * (tracking.steps != 1)}", f"{tracking.tokens:,} tokens"] if run.agent else []
     parts = [run.status, run.model, *cost, f"{tracking.seconds:.1f} s", run.id]
     return " · ".join(part for part in parts if part)
 

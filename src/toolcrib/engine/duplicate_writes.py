@@ -39,6 +39,7 @@ class Repeat:
     """Otherwise it is only worth a mention where the call asks anyway."""
     overrides_caller: bool = False
     """The caller's own approval does not cover it, having been given in ignorance of the first write."""
+    in_this_run: bool = False
 
     def stops(self, approved_by: str | None) -> bool:
         return self.overrides_caller or (self.asks and approved_by is None)
@@ -77,7 +78,7 @@ def find(run: RunState, step: Step, own: Marks, twins: Sequence[Twin]) -> Repeat
         same = shared and (other.tool == step.tool or any(mark.startswith(ANY_TOOL) for mark in shared))
         if same and not other.turned_down:
             failed = other.result and other.result.status == "error"
-            return Repeat(_FAILED_IN_THIS_RUN if failed else _IN_THIS_RUN, asks=True)
+            return Repeat(_FAILED_IN_THIS_RUN if failed else _IN_THIS_RUN, asks=True, in_this_run=True)
     return _worst(run, twins)
 
 

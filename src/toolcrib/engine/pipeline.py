@@ -161,8 +161,8 @@ class Pipeline:
         elif step.unredacted:
             self.finish(run, step, Result.error(f"{plan.repeat.message} {SECRET_IN_ARGUMENTS}".strip()))
         else:
-            # Whoever is warned of a twin that also waits need not be asked again once that one has run.
-            warned = plan.repeat.asks and not plan.repeat.overrides_caller
+            # Twins of one run are decided side by side, so the second need not be asked about again.
+            warned = plan.repeat.in_this_run
             hold(self.recorder, run, step, plan.question, plan, action.expires, warned=warned, unsent=unsent)
 
     async def _execute(

@@ -4,6 +4,7 @@ A model makes the choice, in one small request, so it works in any language and 
 gives an answer, the words that the prompt shares with the examples decide.
 """
 
+import logging
 import os
 import re
 import time
@@ -12,8 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from toolcrib.core.errors import ModelError, NotFound, Unavailable, UsageError, suggest
-from toolcrib.core.messages import Message
+from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
+from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.history import everything, result_chars, tokens
@@ -33,6 +35,8 @@ _PROMPT_END_CHARS = 1000
 _CHOICE = re.compile(r'"choice"\s*:\s*"?(\d{1,4})\b|\A\s*(\d{1,4})\.?\s*\Z')
 _FIELD_SCHEMA = {"type": "object", "properties": {"field": {"type": "string"}}, "required": ["field"]}
 _FIELD = re.compile(r'"field"\s*:\s*"([^"]+)"')
+
+_log = logging.getLogger("toolcrib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,8 @@ class Classifier:
     redact: Callable[[str], str]
     on_notice: Callable[[str], None] | None = None
     on_loading: Callable[[bool], None] | None = None
+    delegating: bool = False
+    """The topics are agents that do things, and not subjects."""
 
     async def choose(
         self, text: str, topics: Sequence[Topic], models: Sequence[str], trusted_only: bool = False
@@ -73,7 +79,8 @@ class Classifier:
         for candidate in self.pool.candidates(models):
             try:
                 if (model := self.pool.model(candidate)).trusted or not trusted_only:
-                    ask = self._by_field if getattr(model, "embedded", False) else self._by_number
+                    small = self._by_call if self.delegating else self._by_field
+                    ask = small if getattr(model, "embedded", False) else self._by_number
                     return await ask(model, text, topics, choice.topic)
             except (ModelError, Unavailable) as error:
                 choice = replace(choice, problem=self.redact(str(error)))
@@ -110,6 +117,17 @@ class Classifier:
                 if known[key] == wanted:
                     fitting.add(topic.name)
         return Choice(fitting.pop() if len(fitting) == 1 else None, model.name, usage)
+
+    async def _by_call(self, model: Model, text: str, topics: Sequence[Topic], likely: str | None) -> Choice:
+        """Choosing among tools is what the embedded model was trained for, so each agent is offered as one."""
+        if likely:
+            return Choice(likely)
+        names = model_names(topic.name for topic in topics)
+        tools = [ToolSpec(names[topic.name], self._described(topic), REQUEST_SCHEMA) for topic in topics]
+        messages = [Message("system", prompt("tools")), Message("user", _both_ends(text))]
+        reply = await self.masker.complete(model, Request(messages, tools), block=self.block)
+        called = (name for call in reply.calls for name in names if names[name] == call.name)
+        return Choice(next(called, None), model.name, reply.usage)
 
     async def _ask(self, model: Model, messages: list[Message], schema: JsonObject) -> Reply:
         request = Request(messages, on_notice=self.on_notice, answer_schema=schema, on_loading=self.on_loading)
@@ -151,14 +169,16 @@ async def pick_agent(manifest: Manifest, pool: ModelPool, text: str, among: Iter
     if len(agents) == 1:
         return agents[0].name
     block, redact = frozenset(kind for agent in agents for kind in agent.block), manifest.secrets.redact
-    classifier = Classifier(pool, Masker(os.urandom(32), manifest.privacy.regions), block, redact)
+    classifier = Classifier(pool, Masker(os.urandom(32), manifest.privacy.regions), block, redact, delegating=True)
     topics = [Topic(agent.name, f"{agent.name}. {agent.description}", agent.triggers) for agent in agents]
     choice = await classifier.choose(redact(text), topics, ["default"] if pool.has("default") else agents[0].model)
     if choice.topic is None:
-        why = (
-            f"No agent could be chosen: {choice.problem.rstrip('.')}" if choice.problem else "No agent fits the prompt"
-        )
-        raise UsageError(f"{why}. Name one of these: {', '.join(agent.name for agent in agents)}.")
+        advice = f"Name one of these: {', '.join(agent.name for agent in agents)}."
+        if not choice.problem:
+            raise UsageError(f"No agent fits the prompt. {advice} Each agent's `triggers` help to pick it.")
+        # The model's own error names its address, which is not for every caller.
+        _log.error("No agent could be picked: %s", choice.problem)
+        raise ModelError(f"No agent could be picked, because the model gave no reply. The log says why. {advice}")
     return choice.topic
 
 

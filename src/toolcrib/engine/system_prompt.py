@@ -18,7 +18,7 @@ from toolcrib.engine.team import Agent
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import safe_cut
 
-_DETAIL = re.compile(r"\{\{\s*client\.([\w-]+)\s*\}\}")
+DETAIL = re.compile(r"\{\{\s*client\.([\w-]+)((?:\.[\w-]+)*)\s*\}\}")
 _DETAIL_CHARS = 200
 
 
@@ -53,13 +53,16 @@ def _instructions(template: str, principal: Principal) -> list[str]:
     details = principal.details
 
     def detail(match: re.Match[str]) -> str:
-        if (value := details.get(match[1])) is None:
+        value = details.get(match[1])
+        for name in match[2].split(".")[1:]:
+            value = value.get(name) if isinstance(value, dict) else None
+        if value is None:
             return "(unknown)"
         text = " ".join((value if isinstance(value, str) else dump(value)).split())
         return text if len(text) <= _DETAIL_CHARS else f"{text[: safe_cut(text, _DETAIL_CHARS)]}…"
 
-    claimed = [name for name in dict.fromkeys(_DETAIL.findall(template)) if name in principal.claimed]
-    return [_DETAIL.sub(detail, template), prompt("claimed", names=", ".join(claimed)) if claimed else ""]
+    claimed = [name for name in dict(DETAIL.findall(template)) if name in principal.claimed]
+    return [DETAIL.sub(detail, template), prompt("claimed", names=", ".join(claimed)) if claimed else ""]
 
 
 def _approvals(agent: Agent) -> list[str]:

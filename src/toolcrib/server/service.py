@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from weakref import WeakValueDictionary
 
 from toolcrib.core.documents import AuditEntry, CallRecord, Decision, Pending, Run, RunStatus, RunSummary, ToolInfo
-from toolcrib.core.errors import Conflict, ManifestError, NotFound, ToolcribError, Unavailable, UsageError
+from toolcrib.core.errors import Conflict, ManifestError, ModelError, NotFound, ToolcribError, Unavailable, UsageError
 from toolcrib.core.events import Event, Listener, Numbered, new_id
 from toolcrib.core.model import Model
 from toolcrib.core.request import RunRequest
@@ -307,7 +307,7 @@ class Service:
         granted = [name for name in agents if caller.may_run(name) and agents[name].config.enabled]
         try:
             return await crib.pick_agent(request.text, granted)
-        except UsageError:
+        except (UsageError, ModelError):
             for run in await crib.runs(session=request.session, owner=caller.owner) if request.session else ():
                 if run.agent and run.agent in granted:
                     return run.agent

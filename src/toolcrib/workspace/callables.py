@@ -15,6 +15,7 @@ from toolcrib.core.tool_names import model_names
 from toolcrib.core.values import JsonObject
 from toolcrib.models.schemas import inline
 
+_OTHERS = "other_arguments"
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
@@ -45,12 +46,14 @@ def as_function(
 
     async def function(*values: Any, **arguments: Any) -> JsonObject:
         arguments = {**signature.bind_partial(*values).arguments, **arguments}
+        if _OTHERS not in schema.get("properties", ()):
+            arguments |= arguments.pop(_OTHERS, None) or {}
         # Frameworks pass the signature's None for an argument that the model left out.
         record = await call(tool.name, {k: v for k, v in arguments.items() if v is not None or k not in optional})
         return Result.to_dict(record) | ({"pending_id": record.pending.id} if record.pending else {})
 
     function.__name__ = function.__qualname__ = name or model_names([tool.name])[tool.name]
-    function.__doc__ = tool.description
+    function.__doc__ = tool.description or tool.name
     function.__annotations__ = {key: parameter.annotation for key, parameter in signature.parameters.items()}
     vars(function).update(
         __signature__=signature, name=function.__name__, description=tool.description, parameters=tool.parameters
@@ -99,8 +102,18 @@ def _signature(schema: JsonObject) -> inspect.Signature:
         default = inspect.Parameter.empty if name in required else written.get("default")
         kind, hint = inspect.Parameter.POSITIONAL_OR_KEYWORD, _hint(written, nullable=default is None)
         parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
-    if len(legal) < len(properties):
-        parameters.append(inspect.Parameter("other_arguments", inspect.Parameter.VAR_KEYWORD, annotation=Any))
+    # One object, and not `**kwargs`, which LangChain leaves out of the schema and drops from a call.
+    others, more = [name for name in properties if name not in legal], schema.get("additionalProperties", False)
+    if (others or more) and _OTHERS not in legal:
+        inner = {
+            "type": "object",
+            "properties": {name: properties[name] for name in others},
+            "additionalProperties": more,
+        }
+        inner |= {"required": [name for name in others if name in required], "description": "Further arguments."}
+        default = inspect.Parameter.empty if inner["required"] else None
+        hint = _hint(inner, nullable=default is None)
+        parameters.append(inspect.Parameter(_OTHERS, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint))
     return inspect.Signature(parameters)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from toolcrib.engine.registry import Action
+from toolcrib.engine.system_prompt import DETAIL
 from toolcrib.engine.team import Agent
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.entries import Place
@@ -68,6 +69,7 @@ def advise(manifest: Manifest, actions: Iterable[Action], agents: Iterable[Agent
         teams[agent.config.name] = [choices[address] for address in agent.members if address in choices]
     return [
         *_bounded(_undescribed(list(choices.values())), "More entries have no description"),
+        *_bounded(_unfilled(manifest), "More instructions have such text"),
         *_bounded(_confusions(teams), "More tools are easy to confuse"),
     ]
 
@@ -85,6 +87,13 @@ def _undescribed(choices: list[_Choice]) -> Iterator[str]:
     for first, *others in entries.values():
         subject = f'"{first.address}" and {len(others)} more of its entry have' if others else f'"{first.address}" has'
         yield f'{first.place.at()}: {subject} no description, so a model can only go by the name. Add "description".'
+
+
+def _unfilled(manifest: Manifest) -> Iterator[str]:
+    for agent in manifest.agents.values():
+        for text in re.findall(r"\{\{[^{}\n]{1,80}\}\}", DETAIL.sub("", agent.config.instructions)):
+            advice = "Only details of the client are filled in, written as {{ client.name }}."
+            yield f"{agent.place.at('instructions')}: The model will get {text} as it stands. {advice}"
 
 
 def _confusions(teams: dict[str, list[_Choice]]) -> Iterator[str]:

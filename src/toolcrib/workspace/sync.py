@@ -7,9 +7,10 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Self
 
-from toolcrib.core.errors import NotFound, suggest
+from toolcrib.core.errors import NotFound, ToolcribError, suggest
 from toolcrib.workspace.callables import ToolFunction, with_adapters
 from toolcrib.workspace.workspace import Workspace
 
@@ -54,6 +55,8 @@ class BlockingWorkspace:
     def _blocking(self, function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
         @functools.wraps(function)
         def wait(*values: Any, **options: Any) -> Any:
+            if self._loop.is_closed():
+                raise ToolcribError("The workspace has been closed. Use its tools inside its `with` block.")
             future = asyncio.run_coroutine_threadsafe(function(*values, **options), self._loop)
             try:
                 return future.result()
@@ -69,6 +72,8 @@ class ToolRegistry(AbstractContextManager["ToolRegistry"]):
     """A manifest's tools as plain functions. Their calls pass the same guards as an agent's."""
 
     def __init__(self, path: str | os.PathLike[str] = "config/tools.yaml", *, profile: str | None = None) -> None:
+        if not Path(path).exists():
+            raise NotFound(f"There is no manifest {Path(path).absolute()}. Give ToolRegistry the path of yours.")
         self.workspace = BlockingWorkspace.open(path, profile=profile)
         """For all else, such as deciding about a write that waits."""
 

@@ -1,5 +1,7 @@
 #!/bin/sh
 # `df` in a sandbox with `watch: {system: true}`. It prints from what the machine's own `df -PT` said just before.
+VISIBLE=$(for word; do [ -e "$word" ] && printf '<%s>' "$word"; done)
+export VISIBLE
 exec awk '
 function fail(text) { print "df: " text | "cat >&2"; close("cat >&2"); exit 2 }
 function up(x) { return x == int(x) ? x : int(x) + 1 }
@@ -30,7 +32,7 @@ BEGIN {
   long["--human-readable"] = "-h"; long["--si"] = "-H"; long["--inodes"] = "-i"; long["--print-type"] = "-T"
   for (i = 1; i < ARGC; i++) {
     word = ARGV[i] in long ? long[ARGV[i]] : ARGV[i]
-    if (word !~ /^-/) { paths[++wanted] = absolute(word); continue }
+    if (word !~ /^-/) { paths[++wanted] = absolute(word); seen[wanted] = index(ENVIRON["VISIBLE"], "<" word ">"); continue }
     if (word !~ /^-[hHkmiTPl]*([tx].*)?$/) fail("this sandbox knows only -h -H -k -m -i -T -P -l -t TYPE -x TYPE and paths")
     if (match(word, /[tx]/)) {
       type = RSTART < length(word) ? substr(word, RSTART + 1) : ARGV[++i]
@@ -53,6 +55,7 @@ BEGIN {
     best = 0
     for (r = 1; r <= rows; r++)
       if (index(paths[i], absolute(places[r])) == 1 && length(places[r]) >= length(places[best])) best = r
-    if (best) row(best); else fail("no disk is known for " paths[i])
+    if (best && (seen[i] || paths[i] == absolute(places[best]))) row(best)
+    else fail(paths[i] " is no mount point, and cannot be seen from here. Leave out the path to list every disk.")
   }
 }' "$@"

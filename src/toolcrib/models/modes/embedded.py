@@ -14,7 +14,7 @@ from toolcrib.core.messages import OWN_WORDS, Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.usage import Usage
 from toolcrib.models.calls import CUT_OFF, cut_off
-from toolcrib.models.modes.grounding import advice_on_nothing, briefly, listing, with_result
+from toolcrib.models.modes.grounding import advice_on_nothing, briefly, is_receipt, listing, with_result
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
 from toolcrib.models.modes.provenance import Evidence, composes, doubts_about
@@ -201,7 +201,9 @@ def _style(after_results: str) -> Style:
         return f"{CALL_TAG}{spaced(calls)}</tool_call>" if calls else inert(message.text)
 
     def results(messages: Sequence[Message], question: str) -> str:
-        template = prompt("after_error" if any_failed(messages) else after_results)
+        # Asked to answer from a receipt, it says that it cannot.
+        receipt = after_results == "conclude" and all(map(is_receipt, messages))
+        template = prompt("after_error" if any_failed(messages) else "done" if receipt else after_results)
         return template.format(results=responses(map(briefly, messages)), question=question)
 
     return Style(lambda tools: prompt("embedded").format(tools=", ".join(described(tools))), turn, results)

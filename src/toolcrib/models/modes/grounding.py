@@ -59,6 +59,13 @@ def briefly(result: Message) -> str:
     return f"{spaced(records)} {document.get('message', '')}".strip()
 
 
+def is_receipt(result: Message) -> bool:
+    """Whether a result says in words what was done, and holds no rows or text to answer from."""
+    document, table = _read(result)
+    said = document.get("message")
+    return bool(said) and not table and _laid_out(result)[0] in ("", said) and len(result.text) <= _SHOWN_CHARS
+
+
 def advice_on_nothing(result: Message) -> str | None:
     """What a tool says of a table with no rows, or why it counted none. None for any other result."""
     document, table = _read(result)
