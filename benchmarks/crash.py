@@ -48,7 +48,7 @@ FAULTS = ("repeated_writes", "missing_writes", "unfinished_runs")
 _SHOWN = ("kills", "dropped_connections", "orders", "requests", *FAULTS, "unknown_outcomes", "repeats_held")
 
 _processes = multiprocessing.get_context("forkserver")
-_PRELOADED = "cli.context server.main kinds.http journal.sqlite models.chat models.modes testing"
+_PRELOADED = "cli.context server.main kinds.http journal.sqlite models.protocols.openai_chat models.modes testing"
 _processes.set_forkserver_preload([*(f"toolcrib.{name}" for name in _PRELOADED.split()), "jsonschema_rs", "pytest"])
 
 

@@ -16,7 +16,7 @@ from toolcrib import Workspace
 from toolcrib.core.tools import CallContext, Setup
 from toolcrib.core.values import dump
 from toolcrib.editing import save_variables
-from toolcrib.editing.manifest import add_draft
+from toolcrib.editing.drafts import add_draft
 from toolcrib.editing.openapi import draft_from_openapi
 from toolcrib.kinds.openapi import build
 

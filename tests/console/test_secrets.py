@@ -10,7 +10,7 @@ from tests.console.office import BILLING_TOKEN, hidden
 from tests.console.test_editing import entry, new
 from toolcrib.editing import read_manifest
 from toolcrib.editing.curl import draft_from_curl
-from toolcrib.editing.manifest import add_draft
+from toolcrib.editing.drafts import add_draft
 
 
 def sent(office, admin, name):

@@ -10,7 +10,7 @@ from tests.needs import public_data
 from tests.servers.web import WebServer
 from toolcrib.core.errors import UsageError
 from toolcrib.editing.curl import draft_from_curl
-from toolcrib.editing.manifest import add_draft
+from toolcrib.editing.drafts import add_draft
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from tests.servers.web import WebServer
 from toolcrib.core.errors import UsageError
 from toolcrib.editing import save_variables
-from toolcrib.editing.manifest import add_draft
+from toolcrib.editing.drafts import add_draft
 from toolcrib.editing.openapi import draft_from_openapi
 
 

@@ -252,3 +252,11 @@ async def test_a_write_that_failed_otherwise_asks_and_says_so(site):
     site.write("tools: [{name: fail, function: sample.fail, approval: allow}]\nagents: [{name: clerk, tools: [fail]}]")
     async with site.open(ScriptedModel(call("fail"), call("fail"))) as crib:
         assert "failed in this run" in (await crib.run("clerk", "Go.")).pending[0].message
+
+
+async def test_the_second_of_two_waiting_twins_is_asked_about_again_once_the_first_has_run(site):
+    async with site.write("tools: [{name: send, function: sample.send}]").open() as crib:
+        first, second = [(await crib.call("send", {"to": "a"})).pending for _ in range(2)]
+        await crib.decide(first.id, "approve")
+        (again,) = (await crib.decide(second.id, "approve")).pending
+    assert ("succeeded" in again.message, len(site.ledger)) == (True, 1)

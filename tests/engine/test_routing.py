@@ -114,8 +114,8 @@ async def test_an_agent_is_picked_from_descriptions_and_triggers(site):
 @pytest.mark.parametrize(
     ("choice", "prompt", "among", "error", "words"),
     [
-        (0, "Write a poem", None, UsageError, "No agent fits the prompt. Name one of these: desk, billing.$"),
-        (ModelError("It is down."), "Hi", None, UsageError, "could be chosen: It is down. Name one of these: desk"),
+        (0, "Write a poem", None, UsageError, "No agent fits the prompt. Name one of these: desk, billing. Each"),
+        (ModelError("It is down."), "Hi", None, ModelError, "gave no reply. The log says why. Name one of these: desk"),
         (1, " ", None, UsageError, "The prompt is empty"),
         (1, "Hi", [], UsageError, "no agent to take"),
         (1, "Hi", ["biling"], NotFound, "billing"),
@@ -139,3 +139,10 @@ async def test_the_embedded_model_names_each_field_and_is_asked_about_a_route_on
         runs = [await crib.run("desk", prompt) for prompt in (LAWSUIT, "Que horas são?", FINE)]
     assert [(run.model, run.tracking.tokens) for run in runs] == [("legal", 30), ("own", 10), ("legal", 0)]
     own.assert_done()
+
+
+async def test_the_embedded_model_picks_an_agent_as_it_would_a_tool(site):
+    (model := ScriptedModel(call("billing", request="Pay"))).embedded = True
+    async with opened(site, model) as crib:
+        assert await crib.pick_agent("Quanto devo?") == "billing"
+    assert [tool.name for tool in model.requests[0].tools] == ["desk", "billing"]

@@ -6,7 +6,7 @@ from tests.server.shop import ask
 from tests.servers.toolcrib import serving
 from toolcrib import Workspace
 from toolcrib.starter import write_starter
-from toolcrib.testing import ScriptedModel, call
+from toolcrib.testing import ScriptedModel, ScriptedServer, call
 
 MANIFEST = """
 timezone: America/Sao_Paulo
@@ -62,3 +62,17 @@ async def test_the_first_run_of_a_process_gets_the_hints_for_small_models(tmp_pa
     async with Workspace.open(write_starter(tmp_path), models={"default": (model := ScriptedModel("Hi."))}) as crib:
         await crib.run("query_expert", "Which country has the most customers?")
     assert model.requests[0].hints["shop_query"].examples
+
+
+def test_nested_details_are_filled_in_and_check_warns_of_a_near_miss(site):
+    text = "In {{ client.address.city }}, {{ client.address.city.x }}. {{ clinet.name }}"
+    with ScriptedServer("Hi.") as model:
+        site.write(f"""
+        models: {{default: {{provider: openai-compatible, model: m, base_url: "{model.url}"}}}}
+        agents: [{{name: clerk, instructions: "{text}"}}]
+        """)
+        assert site.cli("run", "clerk", "Hi", "--client", '{"address": {"city": "Delft"}}').returncode == 0
+    assert "In Delft, (unknown). {{ clinet.name }}" in model.requests[0]["messages"][0]["content"]
+    checked = site.cli("check")
+    assert re.findall(r"will get (.*?) as it stands", checked.stdout + checked.stderr) == ["{{ clinet.name }}"]
+    assert "JSON object" in site.cli("run", "clerk", "Hi", "--client", "[1]").stderr

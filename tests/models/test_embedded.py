@@ -321,3 +321,17 @@ async def test_a_result_of_another_shape_is_answered_in_words(text):
 async def test_an_error_with_no_words_still_gets_a_fresh_start():
     reply = await complete(Runtime(call("db_query", sql="SELECT 1")), after({"status": "error", "message": ""}))
     assert reply.calls
+
+
+@pytest.mark.parametrize(
+    ("result", "asked"),
+    [
+        ({"status": "ok", "message": "Saved as a.eml.", "data": {"message_id": "1"}}, "what was done"),
+        ({"status": "ok", "data": {"degrees": 20}}, "answer in one full sentence"),
+    ],
+)
+async def test_after_a_receipt_it_is_asked_what_was_done_and_not_for_an_answer(result, asked):
+    made = Message("assistant", calls=(Call("1", "weather", {"city": "Rome"}),))
+    messages = [Message("system", "S"), Message("user", "Rome"), made, Message("tool", json.dumps(result), call_id="1")]
+    await complete(runtime := Runtime(probability=0), Request(messages, [WEATHER]))
+    assert asked in runtime.asked[-1][0].messages[-1].text

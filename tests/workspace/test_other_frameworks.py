@@ -18,7 +18,7 @@ from pydantic_ai.models.function import FunctionModel
 from tests.needs import ROOT
 from tests.servers.web import WebServer
 from toolcrib import ToolRegistry
-from toolcrib.core.errors import NotFound, Unavailable
+from toolcrib.core.errors import NotFound, ToolcribError, Unavailable
 
 TOOLS = '''
 from typing import Annotated, Literal
@@ -164,3 +164,15 @@ def test_the_registry_reads_config_tools_yaml_by_default(tmp_path, monkeypatch):
         assert create(repo="acme/shop", title="Slow")["status"] == "pending"
         with pytest.raises(Unavailable, match="SLACK_BOT_TOKEN"):
             registry.get_tool_method("slack_notifier", "send_message")
+
+
+@pytest.mark.parametrize("hand_over", PLAIN.values(), ids=PLAIN)
+def test_a_plain_function_loses_no_argument_that_its_signature_cannot_name(site, hand_over):
+    (site.folder / "loose.py").write_text("def f(a: int, **more):\n    return [a, more]")
+    with ToolRegistry(site.write("tools: [{name: f, function: loose.f, effect: read}]").manifest) as registry:
+        tools = registry.get_all_callable_tools()
+        schemas, results = hand_over(tools, {"f": {"a": 1, "other_arguments": {"z-z": 2}}})
+    assert list(schemas["f"]["parameters"]["properties"]) == ["a", "other_arguments"]
+    assert results["f"]["data"] == [1, {"z-z": 2}]
+    with pytest.raises(ToolcribError, match="has been closed"):
+        tools[0](a=1)

@@ -12,7 +12,7 @@ from toolcrib.core.errors import UsageError
 from toolcrib.core.values import dump
 
 if TYPE_CHECKING:
-    from toolcrib.editing.manifest import Draft
+    from toolcrib.editing.drafts import Draft
 
 app = typer.Typer(help="Add a tool from an OpenAPI document or a curl command.", no_args_is_help=True)
 
@@ -77,7 +77,7 @@ def _manifest(file: Path | None) -> Path:
 
 def _add(path: Path, draft: "Draft", name: str, as_json: bool) -> None:
     from toolcrib.cli.terminal import Terminal
-    from toolcrib.editing.manifest import add_draft
+    from toolcrib.editing.drafts import add_draft
 
     added, terminal = add_draft(path, draft, name), Terminal(as_json)
     if as_json:

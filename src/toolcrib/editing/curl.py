@@ -26,7 +26,7 @@ from toolcrib.editing.curl_command import (
     split_command,
     template,
 )
-from toolcrib.editing.manifest import Draft
+from toolcrib.editing.drafts import Draft
 from toolcrib.editing.variables import NewSecrets, snake_case
 from toolcrib.kinds.http import HttpConfig, Service
 from toolcrib.kinds.http.config import Method

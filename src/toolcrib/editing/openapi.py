@@ -8,7 +8,7 @@ from pathlib import Path
 from toolcrib.core.classifier import may_be_secret
 from toolcrib.core.errors import SettingError, UsageError
 from toolcrib.core.values import Json, JsonObject
-from toolcrib.editing.manifest import Draft
+from toolcrib.editing.drafts import Draft
 from toolcrib.editing.variables import numbered, snake_case, variable_name
 from toolcrib.kinds.http import literal
 from toolcrib.kinds.openapi.config import SENDABLE, no_variables, select, server_of, token_url

@@ -82,6 +82,11 @@ async def test_the_options_of_df(shell, monkeypatch, options, rows):
     assert [" ".join(line.split()) for line in output.splitlines()[1:]] == rows
 
 
+async def test_df_says_when_a_path_may_not_exist(shell):
+    results = [await shell.run(f"df -h {path}", watch=SYSTEM) for path in ("/nope", "/", ".")]
+    assert ["may not exist" in result.data.get("stderr", "") for result in results] == [True, False, False]
+
+
 async def test_df_refuses_what_it_cannot_answer(shell, monkeypatch):
     result = await shell.run("df --output=pcent", watch=SYSTEM)
     assert not result.success and "knows only -h" in result.data["stderr"]

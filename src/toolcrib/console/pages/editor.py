@@ -31,8 +31,8 @@ from toolcrib.console.request import PageRequest, Routes
 from toolcrib.core.errors import ToolcribError, Unavailable, UsageError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject, dump
+from toolcrib.editing.drafts import Draft
 from toolcrib.editing.kinds import runs_code, services
-from toolcrib.editing.manifest import Draft
 from toolcrib.editing.variables import choose_names, numbered, renamed, snake_case
 from toolcrib.manifest import Manifest
 from toolcrib.manifest.load import kind_of

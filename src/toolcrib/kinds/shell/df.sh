@@ -55,7 +55,8 @@ BEGIN {
     best = 0
     for (r = 1; r <= rows; r++)
       if (index(paths[i], absolute(places[r])) == 1 && length(places[r]) >= length(places[best])) best = r
-    if (best && (seen[i] || paths[i] == absolute(places[best]))) row(best)
-    else fail(paths[i] " is no mount point, and cannot be seen from here. Leave out the path to list every disk.")
+    if (best) row(best); else fail("no disk is known for " paths[i])
+    if (!seen[i] && paths[i] != absolute(places[best]))
+      print "df: " paths[i] " cannot be seen from here, and may not exist. This is the disk it would be on." | "cat >&2"
   }
 }' "$@"
