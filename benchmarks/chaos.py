@@ -187,7 +187,8 @@ async def trial(
                 return Counter({kind: sum(cpu_seconds(one.pid) for one in some) for kind, some in kinds.items()})
 
             async def reached(share: float) -> None:
-                while len(receiver.writes) < share * runs * WRITES:
+                # Runs that earlier faults have left to a person make no more writes, so a late share may never come.
+                while len(receiver.writes) < share * runs * WRITES and not (share > 0.5 and asking.done()):
                     await asyncio.sleep(chance.uniform(0.01, 0.05))
 
             async def faults() -> None:

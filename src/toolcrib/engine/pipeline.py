@@ -7,14 +7,15 @@ import os
 import socket
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from toolcrib.core.documents import Pending, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
 from toolcrib.core.results import Result
-from toolcrib.core.tools import CallContext, Setup
+from toolcrib.core.tools import CallContext, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
 from toolcrib.engine.execution import execute, failure
@@ -187,6 +188,8 @@ class Pipeline:
                 self._ask(run, step, action, replace(plan, question=repeat.message, repeat=repeat), unsent=True)
                 return
             await context.confirm()
+        if "worker" in start:
+            tool = replace(tool, run=partial(self._run_and_report, tool, run, step))
         began = time.monotonic()
         # The tool gets a copy, so that it cannot change what was recorded and approved.
         result = await execute(tool, map_text(step.unredacted or step.arguments, str), context)
@@ -205,8 +208,6 @@ class Pipeline:
             hold(self.recorder, run, step, self.manifest.secrets.redact(result.message), plan, None, **more)
         else:
             self.finish(run, step, Result.error(result.message, result.data), **more)
-        if "worker" in start and result.success:
-            await self._commit_or_report(run, step)
 
     async def _overtaken(self, run: RunState, step: Step, plan: Proposal) -> duplicate_writes.Repeat:
         """Two runs can both find no twin and start at the same moment. The one that the journal has second stops."""
@@ -230,13 +231,23 @@ class Pipeline:
 
         return confirm
 
-    async def _commit_or_report(self, run: RunState, step: Step) -> None:
-        try:
-            await self.recorder.commit()
-        except Conflict:
-            _log.error("%s of run %s was carried out after another worker had taken the run.", step.tool, run.root.id)
-            await self.recorder.journal.audit.report_late(run.id, step.key)
-            raise
+    async def _run_and_report(
+        self, tool: Tool, run: RunState, step: Step, arguments: JsonObject, context: CallContext
+    ) -> Result:
+        """A worker that has lost its run can add no event, so it tells the audit log of a write that it made."""
+
+        async def report() -> None:
+            with suppress(Unreachable):
+                try:
+                    await context.confirm()
+                except Conflict:
+                    _log.error("%s of run %s was carried out after another worker took over.", step.tool, run.root.id)
+                    await self.recorder.journal.audit.report_late(run.id, step.key)
+
+        if (result := await tool.run(arguments, context)).success:
+            # Such a worker is about to be cancelled.
+            await asyncio.shield(report())
+        return result
 
     async def _identifiers(self, context: CallContext, result: Result) -> dict[str, str]:
         if context.column_sources:

@@ -79,7 +79,7 @@ async def test_the_options_of_df(shell, monkeypatch, options, rows):
     tables = watch.disk_files() | {"blocks": BLOCKS, "inodes": "/dev/sda1 ext4 640 64 576 10% /\n"}
     monkeypatch.setattr("toolcrib.kinds.shell.bubblewrap.disk_files", lambda: tables)
     output = await shell.output(f"df {options}", watch=SYSTEM)
-    assert [" ".join(line.split()) for line in output.splitlines()[1:]] == rows
+    assert [" ".join(line.split()) for line in output.splitlines()[1:] if "may not exist" not in line] == rows
 
 
 async def test_df_says_when_a_path_may_not_exist(shell):
