@@ -90,7 +90,7 @@ async def test_a_write_is_found_by_its_twins_as_it_goes_from_started_to_settled(
     decided = {"step": "1:c", "id": "p", "decision": "done", "by": AWKWARD}
     await journal.append([Event("r", 5, "call.decided", decided, 6.0)])
     assert (await journal.idle_sessions(9.0), await journal.last_activity("s")) == (["s"], 6.0)
-    await journal.append([finished("r", 6, None)])
+    await journal.append([finished("r", 6, None, signature="pay", tool="t")])
     assert await twins() == ["ok"]
     (entry,) = await journal.audit.entries(5, None, "s")
     assert (entry.preview, entry.decisions[0]["by"]) == (AWKWARD, AWKWARD)

@@ -9,11 +9,13 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
 from toolcrib.core.documents import Pending, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
+from toolcrib.core.folders import folder_of
 from toolcrib.core.results import Result
 from toolcrib.core.tools import CallContext, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, dump, map_text
@@ -252,11 +254,9 @@ class Pipeline:
     async def _identifiers(self, context: CallContext, result: Result) -> dict[str, str]:
         if context.column_sources:
             return under_other_names(result, context.column_sources)
-        return (
-            {}
-            if context.http_statuses
-            else await copied_from_files(result, Setup(self.manifest.path).files_of(context))
-        )
+        if context.http_statuses:
+            return {}
+        return await copied_from_files(result, _files_of(self.manifest.path, context.person))
 
     def _traces(self, context: CallContext, result: Result) -> JsonObject:
         more: JsonObject = {}
@@ -282,6 +282,11 @@ class Pipeline:
         self.recorder.finish_call(
             run, step, Result(result.status, self.manifest.secrets.redact(result.message), data), **more
         )
+
+
+@lru_cache(maxsize=1024)
+def _files_of(manifest: Path, person: str) -> Path:
+    return folder_of(Setup(manifest).files_folder, person)
 
 
 def _stale(run: RunState, step: Step, approved: JsonObject, action: Action, plan: Proposal) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from toolcrib.core.messages import Message
@@ -65,6 +66,7 @@ def _instructions(template: str, principal: Principal) -> list[str]:
     return [DETAIL.sub(detail, template), prompt("claimed", names=", ".join(claimed)) if claimed else ""]
 
 
+@lru_cache(maxsize=64)
 def _approvals(agent: Agent) -> list[str]:
     """Which tools will ask. Of more than it is offered at once, only the first are named."""
     groups: dict[str, list[str]] = {}

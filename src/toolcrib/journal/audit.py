@@ -55,8 +55,11 @@ class Twin(NamedTuple):
     run_updated: float | None
 
 
-def statements_for(event: Event) -> Iterator[Statement]:
-    """What an event of a call changes in the log. It must come after the statement that stores the event."""
+def statements_for(event: Event, *, backfilling: bool = False) -> Iterator[Statement]:
+    """What an event of a call changes in the log. It must come after the statement that stores the event.
+
+    A result says whether its call is in the log, unless it is from before there was one.
+    """
     data = event.data
     row = (event.run_id, data.get("step"))
     if event.type == "call.pending":
@@ -66,7 +69,7 @@ def statements_for(event: Event) -> Iterator[Statement]:
     elif event.type == "call.started" and "signature" in data:
         yield _ENTER, (*row, *_marks(data, data["tool"]), json.dumps(data["preview"]), "started", event.time)
         yield _START, (*row, event.time, event.sequence)
-    elif event.type == "call.finished":
+    elif event.type == "call.finished" and (backfilling or "signature" in data):
         yield _FINISH, (*row, data["status"], event.time)
         if data.get("signature"):
             yield _SUPERSEDE, (*row, *_marks(data, data["tool"]), data["status"])

@@ -96,7 +96,9 @@ MIGRATIONS: tuple[tuple[str | Backfill, ...], ...] = (
             WHERE type IN ('call.pending', 'call.decided', 'call.started', 'call.finished') AND run_id IN (SELECT run_id
                 FROM events WHERE type IN ('call.pending', 'call.started') AND {find}(data, '"signature"') > 0)
             ORDER BY position""",
-            lambda row: audit.statements_for(Event(row[0], row[1], row[2], json.loads(row[3]), row[4])),
+            lambda row: audit.statements_for(
+                Event(row[0], row[1], row[2], json.loads(row[3]), row[4]), backfilling=True
+            ),
         ),
     ),
 )

@@ -119,11 +119,14 @@ _OTHER_LABEL = re.compile(r"<[A-Z][A-Z_-]{1,24}_(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]
 _HEX = re.compile(r"(?<![0-9a-z])[0-9a-f]{6,12}(?![0-9a-z])", re.IGNORECASE)
 _MIXED_HEX = re.compile(r"(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{5,8}")
 _INVISIBLE = re.compile(r"[\\\u200b-\u200d\u2060\ufeff\xad]")
+_ESCAPE = re.compile(r"[\\%&]")
 _ANY_LABEL = re.compile(_LABEL, re.IGNORECASE)
 
 
 def decoded(text: str) -> str:
     """With every escape undone that a model may have applied."""
+    if text.isascii() and not _ESCAPE.search(text):
+        return text
     text = re.sub(r"\\+(?:u00|x)(3[ceCE]|5[fF])", r"%\1", text)
     return _INVISIBLE.sub("", unicodedata.normalize("NFKC", html.unescape(html.unescape(unquote(unquote(text))))))
 
