@@ -235,6 +235,7 @@ def main() -> None:
     # The server imports the tools too.
     os.environ |= {
         "MODEL_KEY": VARIABLES["MODEL_KEY"],
+        "TOOLCRIB_EMBEDDINGS": "off",
         "PYTHONPATH": os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)])),
     }
     # For the two ends of each stream.

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import threading
 
 import pytest
 
@@ -177,3 +178,15 @@ async def test_a_config_folder_imports_from_its_parent(open_project, tmp_path):
     project = open_project(tmp_path / "config")
     project.write("../tools/code.py", "def f(): return 'above'")
     assert (await project.call(await project.function())).data == "above"
+
+
+async def test_many_functions_that_wait_for_one_import_do_not_take_a_thread_each(project):
+    slow = """
+    import time
+    time.sleep(0.2)
+    THREADS = threading.active_count()
+    def f(): return THREADS
+    """
+    before = threading.active_count()
+    tools = await asyncio.gather(project.function(slow), *(project.function() for _ in range(50)))
+    assert int((await project.call(tools[-1])).data) <= before + 2

@@ -46,7 +46,8 @@ async def build(config: PythonConfig, setup: Setup) -> list[Tool]:
         raise SettingError(f'"{key}" goes with "class_path", not with "function".', key)
     code = code_of(setup)
     if config.function:
-        return await in_thread(partial(_function_tools, config, config.function, code, setup))
+        async with code.turn:
+            return await in_thread(partial(_function_tools, config, config.function, code, setup))
     variables = read_variables(config.init_params, setup)
     return await in_new_thread(partial(_method_tools, config, config.class_path or "", variables, code, setup))
 

@@ -1,6 +1,7 @@
 """The workspace's own code: importing it, and the digest of it that an approval is bound to."""
 
 import ast
+import asyncio
 import builtins
 import hashlib
 import importlib
@@ -51,6 +52,8 @@ class WorkspaceCode:
         self.sources: dict[str, bytes] = {}
         """By path, each module that has been run or is part of a revision. A later edit is not seen."""
         self._revisions = Revisions(self._folders, self._top_level, self._source)
+        self.turn = asyncio.Lock()
+        """Imports run one at a time. Waiting here costs no thread, as waiting for `active` does."""
 
     def revision(self, path: str) -> str:
         """A digest of the code that `path` stands for, as this workspace runs it."""
