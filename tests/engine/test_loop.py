@@ -128,6 +128,16 @@ async def test_the_time_limit_cuts_short_a_model_or_a_read(site, step):
     assert "time limit of 1 seconds" in run.text
 
 
+@pytest.mark.parametrize("delay", [0, 0.03, 0.06])
+async def test_a_read_that_is_cut_short_leaves_no_moment_for_another_request(site, delay):
+    async def slowly(_):
+        await asyncio.sleep(delay)
+        return call("wait")
+
+    run, model = await ask(site, slowly, limits="{seconds: 1}")
+    assert (run.status, len(model.requests)) == ("limit", 1)
+
+
 async def test_an_empty_reply_is_not_an_answer(site):
     run, model = await ask(site, " ", "Here.")
     assert run.text == "Here."

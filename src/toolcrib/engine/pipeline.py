@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import math
 import os
 import socket
 import time
@@ -304,7 +305,8 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
     timeout = action.tool.timeout
     # A write keeps its own limit: cutting it short would only leave its outcome unknown.
     if seconds_left is not None and action.tool.effect == "read":
-        timeout = min(timeout, max(round(seconds_left, 1), 0.1))
+        # Rounded up, or the run would spend its last moment on a model request.
+        timeout = min(timeout, max(math.ceil(seconds_left * 10) / 10, 0.1))
     key = hashlib.sha256(f"{run.id} {step.key}".encode()).hexdigest()[:32]
     request, principal = run.request, run.request.principal
     known = principal.details, request.origin.via, principal.person, request.dry_run
