@@ -15,6 +15,7 @@ EventType = Literal[
     "model.routed",
     "model.replied",
     "call.requested",
+    "call.decoded",
     "call.pending",
     "call.decided",
     "call.started",

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
+from toolcrib.core.decoding import decode
 from toolcrib.core.documents import Pending, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
@@ -101,7 +102,11 @@ class Pipeline:
         tool, arguments = action.tool, step.unredacted or step.arguments
         try:
             if problems := action.problems(arguments):
-                return Result.error(problems)
+                # A secret that became a number would no longer be recognised.
+                if step.unredacted or (decoded := decode(action.validator, arguments)) is None:
+                    return Result.error(problems)
+                arguments = self.manifest.secrets.redact_value(decoded)
+                self.recorder.note(run, "call.decoded", {"step": step.key, "arguments": arguments})
         except SettingError as error:
             return Result.error(f'The tool "{tool.address}" cannot be used: {error} `toolcrib check` gives the line.')
         if not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):

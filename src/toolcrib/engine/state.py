@@ -25,7 +25,9 @@ class Step:
     called: str
     """The address under which it was called, which is `tool` unless that has been renamed since."""
     arguments: JsonObject
-    """Those of `call`, unless a person has edited them."""
+    """Those of `call`, unless they have been decoded or `edited`."""
+    edited: bool = False
+    """A person has changed the arguments."""
     unredacted: JsonObject | None = None
     """The arguments of a direct call that hold a secret, which the journal does not get."""
     started: JsonObject | None = None
@@ -182,13 +184,16 @@ class RunState:
             for mark in filter(None, step.marks if "signature" in data else ()):
                 self.root.writes.setdefault(mark, []).append(step)
             step.started, step.decided_by = data, step.decided_by or data.get("by")
+        elif kind == "call.decoded":
+            step.arguments = data["arguments"]
         elif kind == "call.pending":
             step.pending, step.asked, step.approved = pending_in(event), data | {"time": event.time}, None
             step.started = None if data.get("unsent") else step.started
         elif kind == "call.decided":
             step.pending, step.decided_by = None, data.get("by")
             step.lapsed = data["decision"] in ("withdraw", "expire")
-            step.arguments = data.get("arguments", step.arguments)
+            if "arguments" in data:
+                step.arguments, step.edited = data["arguments"], True
             if data["decision"] in ("approve", "retry"):
                 step.approved, step.started = data | {"time": event.time}, None
                 step.notes += [data["reason"]] if data["reason"] else []

@@ -75,7 +75,7 @@ def _whole(step: Step) -> str:
         document["note_from_the_approver"] = "\n".join(step.notes)
     if step.delivery:
         document["delivery"] = step.delivery
-    if step.arguments is not step.call.arguments:
+    if step.edited:
         document["arguments_as_edited_by_a_person"] = step.arguments
     if step.abridged:
         return f'{dump(document)[:-1]},"data":{step.abridged["head"]}'

@@ -13,6 +13,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
 from toolcrib.core.arguments import argument_problems, compile_schema
+from toolcrib.core.decoding import decode
 from toolcrib.core.documents import Run, RunStatus
 from toolcrib.core.errors import NotFound, ToolcribError, UsageError, suggest
 from toolcrib.core.request import Part, RunRequest
@@ -132,12 +133,14 @@ class _UnderWay:
 
 
 async def _write(view: CallerView, tool: str, arguments: JsonObject) -> _Ended:
+    # An open call shows its arguments as they were decoded.
+    meant = _without_nulls(decode(compile_schema((await view.crib.tool(tool)).parameters), arguments) or arguments)
     for item in await view.crib.pending():
-        same = (item.agent, item.tool) == (None, tool) and _without_nulls(item.arguments) == _without_nulls(arguments)
+        same = (item.agent, item.tool) == (None, tool) and _without_nulls(item.arguments) == meant
         if same and (run := await view.crib.get_run(item.run_id)).owner == view.owner:
             return run, True
     async for run in _open_runs(view, "running", None, tool):
-        if _without_nulls(run.calls[0].arguments) == _without_nulls(arguments):
+        if _without_nulls(run.calls[0].arguments) == meant:
             return run, True
     return await view.submit(RunRequest(tool=tool, arguments=arguments)), False
 
