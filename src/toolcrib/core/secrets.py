@@ -46,6 +46,14 @@ class Secrets:
         if label := self._labels.get(str(value)):
             self._numbers[value] = label
 
+    def joined(self, other: "Secrets | None") -> "Secrets":
+        """These and those of one run, as they stand now. One caller's secrets must not change another's text."""
+        if other is None or not other._labels:
+            return self
+        both = Secrets(self._public)
+        both._labels, both._numbers = other._labels | self._labels, other._numbers | self._numbers
+        return both
+
     def redact(self, text: str) -> str:
         """`text` with no secret in it, and with no lone surrogate, so that it can be stored and sent."""
         if not text.isascii():
@@ -85,7 +93,7 @@ class Secrets:
         return self._without_numbers(copy) if self._numbers else copy
 
     def redact_added(self, value: Json) -> Json:
-        """Only the secrets that were added, for what a program hands to its tools, such as a client's own token."""
+        """Only the secrets that were added, and none that is known by its form alone."""
         if not self._labels:
             return value
         return map_text(value, lambda text: self._compiled().sub(lambda match: self._labels[match[0]], text))

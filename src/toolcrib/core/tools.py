@@ -55,6 +55,8 @@ class CallContext:
     """A tool adds the status of each HTTP reply. The last is recorded for people; the model does not get it."""
     files_folder: Path = Path("files")
     """For a Python tool, the folder in which this call finds and makes files. A kind asks `Setup.files_of`."""
+    client_secrets: Secrets | None = field(default=None, repr=False)
+    """The secrets among `client`. A kind that saves a reply hides them too, with `Secrets.joined`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,6 +10,7 @@ from toolcrib.core.events import Listener
 from toolcrib.core.request import HISTORY_RUNS
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
+from toolcrib.engine.client_secrets import ClientSecrets
 from toolcrib.engine.conversation import Drive
 from toolcrib.engine.decisions import withdrawal
 from toolcrib.engine.loop import advance
@@ -33,14 +34,17 @@ class Engine:
         self.registry = Registry(manifest)
         self.team = Team(self.registry)
         self.gate = WriteGate()
+        self.client_secrets = ClientSecrets()
         self.listeners: list[Listener] = []
 
     def recorder(self, listener: Listener | None = None) -> Recorder:
-        return Recorder(self.journal, listener, *self.listeners)
+        return Recorder(self.journal, listener, *self.listeners, self.client_secrets.forget_finished)
 
     async def load(self, run_id: str) -> dict[str, RunState]:
         """A team run, given any run in it: each by its id, with the top one first."""
         runs = fold(await self.journal.events(run_id))
+        for run in runs.values():
+            run.withheld = self.client_secrets.get(run.id, run.created)
         await renames.follow(self.journal, self.manifest, runs.values())
         return runs
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from toolcrib.core.errors import OutcomeUnknown, ToolcribError
 from toolcrib.core.results import Result
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import JsonObject
 
@@ -36,14 +37,14 @@ async def _guarded(tool: Tool, arguments: JsonObject, context: CallContext) -> R
     try:
         result = await tool.run(arguments, context)
     except (Exception, SystemExit) as error:
-        return failure(tool, error)
+        return failure(tool, error, context.client_secrets)
     return Result.error(result.message, result.data) if result.status == "pending" else result
 
 
-def failure(tool: Tool, error: BaseException) -> Result:
+def failure(tool: Tool, error: BaseException, client_secrets: Secrets | None = None) -> Result:
     if isinstance(error, ToolcribError):
         return Result("unknown" if isinstance(error, OutcomeUnknown) else "error", str(error))
-    _log.error('The tool "%s" raised an exception.', tool.address, exc_info=error)
+    _log.error('The tool "%s" raised an exception.', tool.address, exc_info=error, extra={"secrets": client_secrets})
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
     return Result("unknown" if _may_have_arrived(error) else "error", message)
 

@@ -19,9 +19,11 @@ from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
 from toolcrib.core.folders import folder_of
 from toolcrib.core.results import Result
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.tools import CallContext, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
+from toolcrib.engine.client_secrets import for_tools
 from toolcrib.engine.execution import execute, failure
 from toolcrib.engine.policy import verdict
 from toolcrib.engine.recorder import Recorder
@@ -105,11 +107,13 @@ class Pipeline:
                 # A secret that became a number would no longer be recognised.
                 if step.unredacted or (decoded := decode(action.validator, arguments)) is None:
                     return Result.error(problems)
-                arguments = self.manifest.secrets.redact_value(decoded)
+                arguments = self._secrets(run).redact_value(decoded)
                 self.recorder.note(run, "call.decoded", {"step": step.key, "arguments": arguments})
         except SettingError as error:
             return Result.error(f'The tool "{tool.address}" cannot be used: {error} `toolcrib check` gives the line.')
-        if not step.unredacted and self.manifest.secrets.has_label(dump(arguments)):
+        # Also the client's own secrets, or a caller could name any word as one to hide it from the approver.
+        checked = self._secrets(run).redact_value(arguments) if context.client_secrets else arguments
+        if not step.unredacted and self.manifest.secrets.has_label(dump(checked)):
             return Result.error(_HOLDS_A_MARKER)
         only_show = run.request.dry_run and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
@@ -125,7 +129,7 @@ class Pipeline:
             # The journal's outage is no fault of the call, which is planned again when the run goes on.
             raise
         except Exception as error:
-            return Result.error(failure(tool, error).message)
+            return Result.error(failure(tool, error, context.client_secrets).message)
         if only_show:
             shown = {"dry_run": True, "effect": tool.effect, "approval": "ask" if plan.question else "allow"}
             return Result.ok({**shown, "preview": plan.preview}, "Dry run: nothing was done.")
@@ -140,7 +144,7 @@ class Pipeline:
         if definition:
             definition["name"] = address.removesuffix(f".{tool.action}") if tool.action else address
         # Redacted first, so that a rotated token does not void an approval and no hash of a secret is stored.
-        bound = self.manifest.secrets.redact_value(
+        bound = self.manifest.secrets.joined(context.client_secrets).redact_value(
             [preview, address, tool.description, tool.parameters, definition, arguments]
         )
         return Proposal(bound[0], duplicate_writes.digest(bound), tool.revision, unredacted_preview=preview)
@@ -149,7 +153,7 @@ class Pipeline:
         self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal
     ) -> Proposal:
         signature, sends = own = duplicate_writes.marks(
-            run, step, action.tool, plan.preview, context, self.manifest.secrets
+            run, step, action.tool, plan.preview, context, self._secrets(run)
         )
         plan = replace(plan, signature=signature, sends=sends)
         plan = replace(plan, twins=(twins := await self._twins(run, step, plan)))
@@ -213,7 +217,7 @@ class Pipeline:
         if result.status != "unknown":
             self.finish(run, step, result, **more)
         elif writes:
-            hold(self.recorder, run, step, self.manifest.secrets.redact(result.message), plan, None, **more)
+            hold(self.recorder, run, step, self._secrets(run).redact(result.message), plan, None, **more)
         else:
             self.finish(run, step, Result.error(result.message, result.data), **more)
 
@@ -281,13 +285,15 @@ class Pipeline:
             self.finish(run, step, result)
 
     def finish(self, run: RunState, step: Step, result: Result, **more: object) -> None:
+        secrets = self._secrets(run)
         try:
-            data, step.data_text = self.manifest.secrets.redact_data(result.data)
+            data, step.data_text = secrets.redact_data(result.data)
         except (RecursionError, TypeError, ValueError) as error:
             result, data = Result(result.status, f"{result.message} Its data cannot be kept as JSON: {error}."), None
-        self.recorder.finish_call(
-            run, step, Result(result.status, self.manifest.secrets.redact(result.message), data), **more
-        )
+        self.recorder.finish_call(run, step, Result(result.status, secrets.redact(result.message), data), **more)
+
+    def _secrets(self, run: RunState) -> Secrets:
+        return self.manifest.secrets.joined(run.root.withheld.secrets if run.root.withheld else None)
 
 
 @lru_cache(maxsize=1024)
@@ -313,9 +319,11 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
         # Rounded up, or the run would spend its last moment on a model request.
         timeout = min(timeout, max(math.ceil(seconds_left * 10) / 10, 0.1))
     key = hashlib.sha256(f"{run.id} {step.key}".encode()).hexdigest()[:32]
-    request, principal = run.request, run.request.principal
-    known = principal.details, request.origin.via, principal.person, request.dry_run
-    return CallContext(run.id, run.session_id, key, timeout, *known, request=request)
+    principal, client = for_tools(run.request.principal, withheld := run.root.withheld)
+    request = run.request if principal is run.request.principal else replace(run.request, principal=principal)
+    known = client, request.origin.via, principal.person, request.dry_run
+    secrets = withheld.secrets if withheld else None
+    return CallContext(run.id, run.session_id, key, timeout, *known, request=request, client_secrets=secrets)
 
 
 def hold_interrupted(recorder: Recorder, run: RunState, step: Step) -> None:

@@ -12,6 +12,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import DEFAULT_EXPIRY, seconds_in
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
+from toolcrib.engine.client_secrets import Withheld
 
 
 @dataclass(slots=True, eq=False)
@@ -89,6 +90,8 @@ class RunState:
     """The manifest and profile that it began under."""
     redacted: bool = False
     """It is a direct call whose stored arguments are not the real ones."""
+    withheld: Withheld | None = None
+    """For a top-level run: the secrets among its client details, if this process has them."""
     status: RunStatus = "running"
     text: str = ""
     cause: Cause | None = None

@@ -80,6 +80,8 @@ class Manifest:
     """The one that is laid over the entries."""
     cluster: Cluster | None = None
     """None on one machine."""
+    declared_secrets: Mapping[str, bool] = field(default_factory=dict)
+    """Its `secrets` section."""
 
     @property
     def source(self) -> dict[str, str]:

@@ -46,8 +46,8 @@ def load_manifest(path: Path, load_kind: Callable[[str], Kind[Any]], profile: st
         reader.finish()
     except ManifestError as error:
         raise ManifestError(secrets.redact(str(error))) from None
-    settings = document.timezone, document.privacy, document.history
-    return Manifest(path.absolute(), variables, secrets, models, tools, agents, *settings, whatsapp, profile, cluster)
+    settings = document.timezone, document.privacy, document.history, whatsapp, profile, cluster, document.secrets
+    return Manifest(path.absolute(), variables, secrets, models, tools, agents, *settings)
 
 
 def kind_of(entry: Mapping[str, Any]) -> str:

@@ -65,7 +65,7 @@ class Workspaces:
                 raise
             old = self.current if self.status["loads"] else None
             if old:
-                crib.feed = old.feed
+                crib.take_over(old)
             self.current, self.admin_key = crib, crib.manifest.variables.get(VARIABLE, "").strip()
             self._users[crib] += 1
             loads = self.status["loads"] + 1

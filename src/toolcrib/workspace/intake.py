@@ -7,8 +7,10 @@ from typing import Any
 from toolcrib.core.errors import UsageError
 from toolcrib.core.events import new_id
 from toolcrib.core.request import Part, RunRequest
+from toolcrib.core.secrets import Secrets
 from toolcrib.core.values import JsonObject, dump, map_text, parse
 from toolcrib.engine.blocked_identifiers import blocked_in
+from toolcrib.engine.client_secrets import withhold
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState
@@ -20,16 +22,23 @@ MAX_NAME_CHARS = 200
 
 async def begin(engine: Engine, recorder: Recorder, request: RunRequest) -> RunState:
     """Note the first events of the request's run. Raises what would stop it before its first step."""
-    secrets, principal = engine.manifest.secrets, request.principal
     run_id = new_id("run") if request.run_id is None else name(request.run_id, "run id")
     session = new_id("session") if request.session is None else name(request.session, "session id")
-    # A token among the details is meant for a tool, so only the workspace's own secrets are taken out.
-    verified = secrets.redact_added(json_object(principal.verified or None, "client details"))
-    claimed = secrets.redact_added(json_object(principal.claimed or None, "client details"))
-    request = replace(request, session=session, principal=replace(principal, verified=verified, claimed=claimed))
+    verified = json_object(request.principal.verified or None, "client details")
+    claimed = json_object(request.principal.claimed or None, "client details")
+    principal, withheld = withhold(replace(request.principal, verified=verified, claimed=claimed), engine.manifest)
+    secrets = engine.manifest.secrets.joined(withheld.secrets if withheld else None)
+    run = await _start(engine, recorder, run_id, replace(request, session=session, principal=principal), secrets)
+    run.withheld = withheld
+    if withheld and (request.agent or not request.dry_run):
+        engine.client_secrets.keep(run.id, run.created, withheld)
+    return run
+
+
+async def _start(engine: Engine, recorder: Recorder, run_id: str, request: RunRequest, secrets: Secrets) -> RunState:
     start: JsonObject = {"root_id": run_id, "source": engine.manifest.source}
     if request.agent is not None:
-        return recorder.start(run_id, (await _storable(engine, request.agent, request)).to_event() | start)
+        return recorder.start(run_id, (await _storable(engine, request.agent, request, secrets)).to_event() | start)
     address = (await engine.registry.action(request.tool)).tool.address
     given = json_object(request.arguments, "arguments")
     if hidden := (stored := secrets.redact_value(given)) != given:
@@ -42,16 +51,16 @@ async def begin(engine: Engine, recorder: Recorder, request: RunRequest) -> RunS
     return run
 
 
-async def _storable(engine: Engine, agent: str, request: RunRequest) -> RunRequest:
+async def _storable(engine: Engine, agent: str, request: RunRequest, secrets: Secrets) -> RunRequest:
     """With no secret in its words, and no identifier that the agent blocks."""
     prompt(request.text)
     manifest, block = engine.manifest, frozenset((await engine.ready(agent, request.model)).config.block)
 
     def clean(text: str) -> str:
-        return blocked_in(manifest.secrets.redact(text), block, manifest.privacy.regions)[0]
+        return blocked_in(secrets.redact(text), block, manifest.privacy.regions)[0]
 
     parts = [Part(clean(part.text), part.source) for part in request.prompt]
-    model = request.model and manifest.secrets.redact(request.model)
+    model = request.model and secrets.redact(request.model)
     return replace(request, prompt=parts, history=map_text(request.history, clean), model=model)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from toolcrib.core.errors import NotFound, UsageError, suggest
+from toolcrib.engine.client_secrets import secret_details
 from toolcrib.journal.database import database_at
 from toolcrib.journal.keys import Key, KeyTable, Role
 from toolcrib.manifest.sections import Cluster
@@ -66,7 +67,12 @@ class Keyring:
             name = (await self._named(name)).name
         key_id = secrets.token_hex(6)
         secret = f"tck_{key_id}_{secrets.token_hex(32)}"
-        grants = {"agents": list(agents), "tools": list(tools), "client": intake.json_object(client, "client details")}
+        if names := secret_details(details := intake.json_object(client, "client details")):
+            raise UsageError(
+                f'The client detail "{names[0]}" holds a secret, and a key\'s details are stored. '
+                "Send it in each request's client details, or rename it if it is no secret."
+            )
+        grants = {"agents": list(agents), "tools": list(tools), "client": details}
         key = Key(name, key_id, digest(secret), role, grants, time.time())
         if not await self._table.add(key, replace=replace):
             raise UsageError(

@@ -23,7 +23,8 @@ def redact_record(record: logging.LogRecord) -> bool:
     text = record.getMessage()
     if record.exc_info and record.exc_info[1]:
         text += "\n" + "".join(traceback.format_exception(record.exc_info[1])).rstrip()
-    for secrets in list(_open):
+    # A record about a call brings the secrets of its run.
+    for secrets in filter(None, [vars(record).pop("secrets", None), *_open]):
         text = secrets.redact(text)
     record.msg, record.args, record.exc_info, record.exc_text = text, None, None, None
     return True

@@ -82,8 +82,10 @@ class Workspace:
         self._runner: Runner = self.cluster or InProcessRunner(self._engine, SessionLocks(state / "locks"))
         self.listeners = self._engine.listeners
         """Functions that get every event of every run that this workspace drives, or has a worker drive."""
-        self.feed: following.Feed = models_of.feed if models_of else following.Feed()
-        """Carries live events to `follow`. A workspace that replaces another takes over its feed."""
+        self.feed: following.Feed = following.Feed()
+        """Carries live events to `follow`."""
+        if models_of:
+            self.take_over(models_of)
         redact_logs(manifest.secrets)
         if not self.cluster:
             tracing.trace_runs(self._engine)
@@ -99,6 +101,10 @@ class Workspace:
         """Read a manifest, or the one in a folder. `models` stand in for those of the same name."""
         file = Path(path) / "toolcrib.yaml" if Path(path).is_dir() else Path(path)
         return cls(load_manifest(file, load_kind, profile), models)
+
+    def take_over(self, other: "Workspace") -> None:
+        """Share what `other` has only in memory: its live events, and the client secrets of its unfinished runs."""
+        self.feed, self._engine.client_secrets = other.feed, other._engine.client_secrets
 
     async def __aenter__(self) -> Self:
         # In a cluster servers and workers do it, since this process may not have the files.

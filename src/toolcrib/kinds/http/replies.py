@@ -143,6 +143,7 @@ def _is_true(value: Json) -> bool:
 
 def save(reply: Reply, name: str, folder: Path, context: CallContext, secrets: Secrets) -> JsonObject:
     # A reply may echo the tool's own key, as in a link to its next page.
+    secrets = secrets.joined(context.client_secrets)
     content = secrets.redact_file(reply.content)
     with create_file(folder, name or _file_name(reply, secrets), context) as new:
         try:

@@ -255,12 +255,13 @@ def _repeats(texts: list[str], data: Json) -> bool:
 
 
 def _save(encoded: str, wanted: str, media_type: str | None, setup: Setup, context: CallContext) -> str:
-    name = re.sub(r"[^\w.-]+", "_", setup.secrets.redact_added(wanted), flags=re.ASCII).strip("._")[-100:] or "file"
+    secrets = setup.secrets.joined(context.client_secrets)
+    name = re.sub(r"[^\w.-]+", "_", secrets.redact_added(wanted), flags=re.ASCII).strip("._")[-100:] or "file"
     suffix = mimetypes.guess_extension(media_type or "") or ".bin"
     if not mimetypes.guess_type(name)[0]:
         name += suffix
     try:
-        content = setup.secrets.redact_file(base64.b64decode(encoded))
+        content = secrets.redact_file(base64.b64decode(encoded))
         with create_file(setup.files_of(context), name, context) as file:
             file.stream.write(content)
     except (ValueError, OSError, ToolError) as error:
