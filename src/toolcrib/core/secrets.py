@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from toolcrib.core.credentials import find_credentials, unfinished_from
+from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json, dump, map_text, too_deep
 
 # Anything shorter occurs in ordinary data so often that hiding it would corrupt results, and reveal it by context.
 MIN_LENGTH = 4
 # A secret below this length is hidden only where it stands as a word of its own.
 _WORD_LENGTH = 8
+_CODECS = ("utf-8", "utf-16-le", "utf-16-be")
 _LABEL = re.compile(r"\[secret:[^\[\]\n]{1,200}\]")
 
 
@@ -99,18 +101,36 @@ class Secrets:
         return map_text(value, lambda text: self._compiled().sub(lambda match: self._labels[match[0]], text))
 
     def redact_file(self, content: bytes) -> bytes:
-        """Without the secrets that were added. Every other byte stays as it is, whatever the encoding."""
+        """Without the secrets that were added. Every other byte stays as it is, whatever the encoding.
+
+        Raises ToolError for a zip container that holds one, or that cannot be searched.
+        """
         forms = sorted((form for form, label in self._labels.items() if form != label), key=len, reverse=True)
         if b"\0" not in content:
             text = content.decode(errors="surrogateescape")
             found = any(form in text for form in forms)
             return self.redact_added(text).encode(errors="surrogateescape") if found else content
         # Binary, or UTF-16. Offsets in it must hold, and a short secret would be found there by chance.
-        for form in (form for form in forms if len(form) >= _WORD_LENGTH):
-            for codec in ("utf-8", "utf-16-le", "utf-16-be"):
+        if forms := [form for form in forms if len(form) >= _WORD_LENGTH]:
+            self._refuse_packed(content, forms)
+        for form in forms:
+            for codec in _CODECS:
                 secret, star = form.encode(codec, "replace"), "*".encode(codec)
                 content = content.replace(secret, star * (len(secret) // len(star)))
         return content
+
+    def _refuse_packed(self, content: bytes, forms: list[str]) -> None:
+        """Refused and not rewritten, since a change inside a container can break its checksums and signatures."""
+        from toolcrib.core.archives import Unsearchable, unpacked
+
+        try:
+            for member in unpacked(content):
+                codecs = _CODECS if b"\0" in member else _CODECS[:1]
+                for form in forms:
+                    if any(form.encode(codec, "replace") in member for codec in codecs):
+                        raise ToolError(f"The file is refused: it holds {self._labels[form]} inside a zip container.")
+        except Unsearchable as error:
+            raise ToolError(f"The file is refused: it {error}, so it cannot be checked for secrets.") from None
 
     def redact_data(self, value: Json) -> tuple[Json, str]:
         """A redacted copy, and that as JSON. Raises RecursionError, TypeError or ValueError where it is not JSON.
@@ -175,6 +195,8 @@ def _forms(value: str) -> set[str]:
     escaped = json.dumps(value)[1:-1]
     forms = {value, escaped, escaped.replace("/", "\\/"), repr(value)[1:-1], html.escape(value), *encoded}
     forms |= {re.sub(r"%[0-9A-F]{2}", lambda match: match[0].lower(), form) for form in encoded}
+    in_xml = html.escape(value, quote=False)
+    forms |= {in_xml, in_xml.replace('"', "&quot;").replace("'", "&apos;")}
     forms.add(quote(quote(raw, safe=""), safe=""))
     if len(value) >= _WORD_LENGTH:
         # Inside a longer base64 text, as in Basic auth, the secret starts at one of three alignments.
