@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import random
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ SPLIT_SEED = 0
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The common options. A benchmark adds its own."""
     options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    options.add_argument("--data", type=_folder, required=True, metavar="DIR", help="the data set's folder")
+    options.add_argument("--data", type=folder, required=True, metavar="DIR", help="the data set's folder")
     options.add_argument("--limit", type=_positive, metavar="N", help="how many items to take (default: all)")
     options.add_argument("--seed", type=int, default=1, metavar="S", help="which items --limit takes (default: 1)")
     options.add_argument("--part", choices=["tune", "report", "all"], default="report", help="(default: report)")
@@ -57,10 +58,24 @@ def report(options: argparse.Namespace, scored: Sequence[bool], baseline: Sequen
     if baseline:
         right, n = sum(baseline), len(baseline)
         figures |= {"baseline": round(right / n, 4), "baseline_n": n, "baseline_interval": wilson(right, n)}
+    show(options, figures)
+
+
+def show(options: argparse.Namespace, figures: dict[str, Any]) -> None:
     print(json.dumps(figures) if options.json else "\n".join(f"{name}: {value}" for name, value in figures.items()))
 
 
-def _folder(text: str) -> Path:
+def progress(verdict: str, details: Sequence[str], totals: dict[str, Any]) -> None:
+    """Log an item with the totals so far, so that a run that is killed still leaves a figure."""
+    print(verdict, *details, f"so far: {json.dumps(totals)}", sep="\n    ", file=sys.stderr, flush=True)
+
+
+def share(scored: Sequence[bool]) -> dict[str, Any]:
+    n, right = len(scored), sum(scored)
+    return {"n": n, "right": right} | ({"score": round(right / n, 4), "interval": wilson(right, n)} if n else {})
+
+
+def folder(text: str) -> Path:
     if not Path(text).is_dir():
         raise argparse.ArgumentTypeError(f"{text} is not a folder")
     return Path(text)
