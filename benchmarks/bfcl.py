@@ -1,16 +1,18 @@
-"""Tool calls on BFCL, through an agent under default settings. The calls of its first reply are scored.
+"""Tool calls on BFCL, in a dry run of an agent under default settings.
 
-`score` is for the categories simple and multiple together, and `baseline` is the same model in the tagged mode.
-`parallel` and `irrelevance` are reported beside them. --limit applies to each of the three. Where the report part has
-too few items, the tune part makes up the number, and `held_out` scores those of the report part alone. For the
-embedded model, `unchecked` scores what it first wrote, before its arguments were traced to the request.
+The calls scored are those that Toolcrib let through, in the first reply that has any. The run stops there. It has
+three steps, since a draft may be refused. A run in which the model gave no reply is wrong, even for irrelevance.
+
+`calls` is the categories simple and multiple together, and takes --limit items. `parallel` and `irrelevance` take half
+as many each. For the baseline, run it again with --calling native.
 """
 
 import argparse
 import asyncio
 import json
-import sys
+import statistics
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,10 @@ import real_model
 import reporting
 from bfcl_scoring import calls_match
 
-from toolcrib import Workspace
-from toolcrib.core.model import Model
-from toolcrib.models.calls import legal_name
-from toolcrib.models.schemas import rewrite
+from toolcrib import Run, Workspace
+from toolcrib.core.events import Event, new_id
 
+STEPS = 3
 GROUPS = {"calls": ("simple_python", "multiple"), "parallel": ("parallel",), "irrelevance": ("irrelevance",)}
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 _FUNCTION = "def tool_{n}(**arguments): pass\ntool_{n}.description = {description!r}\n"
@@ -38,70 +39,95 @@ def read(folder: Path, category: str) -> list[Any]:
 
 
 def as_json_schema(node: dict[str, Any]) -> dict[str, Any]:
-    return node | {"type": _JSON_TYPES.get(node["type"], node["type"])} if "type" in node else node
+    """BFCL has names of its own for some types."""
+    schema = dict(node)
+    if "type" in node:
+        schema["type"] = _JSON_TYPES.get(node["type"], node["type"])
+    if "properties" in node:
+        schema["properties"] = {name: as_json_schema(child) for name, child in node["properties"].items()}
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            schema[key] = as_json_schema(node[key])
+    return schema
 
 
-async def is_right(item: Any, model: Model) -> bool:
-    functions = item["function"]
-    described = [
-        {"description": f["description"], "parameters": rewrite(f["parameters"], as_json_schema)} for f in functions
-    ]
+def write_workspace(folder: Path, functions: list[Any], models: dict[str, Any]) -> None:
+    described = [{"description": f["description"], "parameters": as_json_schema(f["parameters"])} for f in functions]
+    source = "".join(_FUNCTION.format(n=n, description=one) for n, one in enumerate(described))
     manifest = {
+        "models": models,
         "tools": [{"name": f["name"], "function": f"offered.tool_{n}"} for n, f in enumerate(functions)],
-        "agents": [{"name": "helper", "tools": [f["name"] for f in functions], "limits": {"steps": 1}}],
+        "agents": [{"name": "helper", "tools": [f["name"] for f in functions], "limits": {"steps": STEPS}}],
     }
-    question = "\n".join(message["content"] for message in item["question"][0])
-    with tempfile.TemporaryDirectory() as folder:
-        source = "".join(_FUNCTION.format(n=n, description=one) for n, one in enumerate(described))
-        (Path(folder) / "offered.py").write_text(source, encoding="utf-8")
-        (Path(folder) / "toolcrib.yaml").write_text(json.dumps(manifest))
-        async with Workspace.open(folder, models={"default": model}) as crib:
-            run = await crib.run("helper", question, dry_run=True)
-    if not run.tracking.steps:
-        raise SystemExit(run.text)
-    right = calls_match([(call.tool, call.arguments) for call in run.calls], item["truth"], functions)
-    print(f"{'right' if right else 'WRONG'} {item['id']} {question}\n    {run.response}", file=sys.stderr, flush=True)
-    return right
+    (folder / "offered.py").write_text(source, encoding="utf-8")
+    (folder / "toolcrib.yaml").write_text(json.dumps(manifest))
 
 
-async def measure_group(group: str, options: argparse.Namespace) -> tuple[list[Any], list[bool], dict[str, Any]]:
-    every = [item for name in GROUPS[group] for item in read(options.data, name)]
-    items = held_out = reporting.sample(every, options)
-    if options.part == "report" and options.limit:
-        items = [*items, *reporting.sample(every, argparse.Namespace(**vars(options) | {"part": "tune"}))]
-        items = items[: options.limit]
-    meter, scored, unchecked = real_model.Meter(), [], []
-    model = real_model.open_model(options, meter)
-    for item in items:
-        meter.written.clear()
-        scored.append(await is_right(item, model))
-        names = {legal_name(function["name"]): function["name"] for function in item["function"]}
-        for _, reply in meter.written[:1]:
-            calls = [(names.get(name, name), arguments) for name, arguments in real_model.calls_in(reply)]
-            unchecked.append(calls_match(calls, item["truth"], item["function"]))
-    await model.aclose()
-    more = {"seconds": round(meter.seconds / max(len(items), 1), 1)}
-    more |= {"unchecked": share(unchecked)["score"]} if unchecked else {}
-    more |= {"held_out": share(scored[: len(held_out)])} if 0 < len(held_out) < len(items) else {}
-    return items, scored, more
+async def run_to_first_calls(crib: Workspace, question: str, offered: set[str]) -> Run:
+    """Stop once every call of a reply has its result, if a call of an offered function was let through."""
+    run_id, unfinished, let_through = new_id("run"), 0, False
+
+    def listen(event: Event) -> None:
+        nonlocal unfinished, let_through
+        if event.type in ("model.replied", "call.requested"):
+            unfinished += len(event.data["calls"])
+        elif event.type == "call.finished":
+            unfinished -= 1
+            let_through |= event.data["status"] == "ok" and event.data["tool"] in offered
+            if let_through and not unfinished:
+                task.cancel()
+                # Cancelling takes effect at the next wait, by when the next request would have begun.
+                raise asyncio.CancelledError
+
+    task = asyncio.create_task(crib.run("helper", question, run_id=run_id, dry_run=True, on_event=listen))
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if not let_through or ((caller := asyncio.current_task()) and caller.cancelling()):
+            raise
+        return await crib.get_run(run_id)
 
 
-def share(scored: list[bool]) -> dict[str, Any]:
-    n, right = len(scored), sum(scored)
-    return {"n": n, "score": round(right / n, 4), "interval": reporting.wilson(right, n)}
+def question_of(item: Any) -> str:
+    return "\n".join(message["content"] for message in item["question"][0])
+
+
+async def attempt(crib: Workspace, item: Any) -> tuple[bool, Run]:
+    offered = {function["name"] for function in item["function"]}
+    run = await run_to_first_calls(crib, question_of(item), offered)
+    calls = [(call.tool, call.arguments) for call in run.calls if call.status == "ok" and call.tool in offered]
+    replied = bool(run.tracking.steps) and run.cause != "no_reply"
+    return replied and calls_match(calls, item["truth"], item["function"]), run
+
+
+def chosen_items(group: str, options: argparse.Namespace) -> list[Any]:
+    items = reporting.sample([item for name in GROUPS[group] for item in read(options.data, name)], options)
+    return items[: max(options.limit // 2, 1)] if options.limit and group != "calls" else items
 
 
 async def measure(options: argparse.Namespace) -> None:
-    groups = {group: await measure_group(group, options) for group in GROUPS}
-    items, scored, more = groups.pop("calls")
-    tagged = real_model.open_model(options, real_model.Meter(), calling="tagged", max_tokens=real_model.BASELINE_TOKENS)
-    baseline = [await is_right(item, tagged) for item in items[: options.baseline_limit]]
-    await tagged.aclose()
-    beside = {group: share(its) | its_more for group, (_, its, its_more) in groups.items() if its}
-    reporting.report(options, scored, baseline, **more, **beside)
+    figures: dict[str, Any] = {}
+    for group in [options.group] if options.group else GROUPS:
+        items, scored, times = chosen_items(group, options), [], []
+        if not items:
+            raise SystemExit(f'{options.data} has no {group} items in the part "{options.part}".')
+        for item in items:
+            with tempfile.TemporaryDirectory() as folder:
+                write_workspace(Path(folder), item["function"], real_model.models(options))
+                async with Workspace.open(folder) as crib:
+                    began = time.monotonic()
+                    right, run = await attempt(crib, item)
+                    times.append(time.monotonic() - began)
+            scored.append(right)
+            figures[group] = reporting.share(scored) | {"median_seconds": round(statistics.median(times), 1)}
+            verdict = f"{len(scored)}/{len(items)} {'right' if right else 'WRONG'} {item['id']} ({times[-1]:.1f} s)"
+            details = [question_of(item), f"accepted: {json.dumps(item['truth'])}", *real_model.trail(run)]
+            reporting.progress(verdict, details, figures)
+    reporting.show(options, figures | {"part": options.part, "seed": options.seed} | real_model.label(options))
 
 
 if __name__ == "__main__":
     parser = reporting.parser(__doc__)
+    parser.add_argument("--group", choices=GROUPS, help="run only this group")
     real_model.add_options(parser)
     asyncio.run(measure(parser.parse_args()))

@@ -31,8 +31,13 @@ def sample(items: Sequence[Item], options: argparse.Namespace) -> list[Item]:
     shuffled = random.Random(SPLIT_SEED).sample(list(items), len(items))
     cut = len(items) // 3
     part = {"tune": shuffled[:cut], "report": shuffled[cut:], "all": shuffled}[options.part]
-    random.Random(options.seed).shuffle(part)
-    return part[: options.limit]
+    return take(part, options)
+
+
+def take(part: Sequence[Item], options: argparse.Namespace) -> list[Item]:
+    shuffled = list(part)
+    random.Random(options.seed).shuffle(shuffled)
+    return shuffled[: options.limit]
 
 
 def wilson(successes: int, n: int) -> list[float]:

@@ -1,8 +1,9 @@
 """Execution accuracy on Spider, through an agent with a `sql` tool under default settings.
 
 An item is right when the run completes and the last query that worked returns the gold query's rows: in the same
-order where that has ORDER BY, with the columns in any order. The baseline is the same model, shown the tables and
-asked for the query in one shot.
+order where that has ORDER BY, with the columns in any order. The tune part is four databases, and the report part is
+the other five. `without_doubt` gives the share of runs that completed with no doubt, and the score among those.
+For the baseline, run it again with --calling native.
 """
 
 import argparse
@@ -10,22 +11,34 @@ import asyncio
 import json
 import re
 import sqlite3
-import sys
+import statistics
 import tempfile
+import time
 from collections import Counter
 from contextlib import closing
-from itertools import compress, permutations
+from dataclasses import dataclass
+from itertools import groupby, permutations
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import real_model
 import reporting
 
 from toolcrib import Run, Workspace
-from toolcrib.core.messages import Message
-from toolcrib.core.model import Model, Request
 
+TUNE = ("concert_singer", "pets_1", "car_1", "museum_visit")
+QUESTIONS = {"en": "questions.jsonl", "pt": "questions.pt.jsonl"}
 Rows = list[tuple[object, ...]]
 _MOST_INSTRUCTIONS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Scored:
+    right: bool
+    without_doubt: bool
+    gold_has_rows: bool
+    seconds: float
 
 
 def rows_of(database: Path, sql: str) -> Rows | None:
@@ -56,58 +69,60 @@ def final_query(run: Run) -> str:
     return worked[-1].arguments["sql"] if worked and run.status == "completed" else ""
 
 
-async def one_shot(model: Model, database: Path, question: str) -> str:
-    tables = "\n".join(
-        str(row[0]) for row in rows_of(database, "SELECT sql FROM sqlite_master WHERE type = 'table'") or ()
-    )
-    system = Message("system", f"{tables}\n\nAnswer with one SQLite query and nothing else.")
-    text = (await model.complete(Request([system, Message("user", question)]))).text
-    query = re.search(r"(?is)\b(select|with)\b.*?(?=;|```|\Z)", text)
-    return query[0] if query else ""
+def chosen_items(options: argparse.Namespace) -> list[dict[str, str]]:
+    """By database, so that the model reads each schema once."""
+    lines = (options.data / QUESTIONS[options.language]).read_text(encoding="utf-8").splitlines()
+    every = map(json.loads, lines)
+    part = [item for item in every if options.part in ("all", "tune" if item["db_id"] in TUNE else "report")]
+    return sorted(reporting.take(part, options), key=itemgetter("db_id"))
+
+
+def totals(scored: list[Scored]) -> dict[str, Any]:
+    sure = [one.right for one in scored if one.without_doubt]
+    # Any query that finds nothing matches a gold query that finds nothing.
+    with_rows = [one.right for one in scored if one.gold_has_rows]
+    return reporting.share([one.right for one in scored]) | {
+        "without_doubt": {"share": round(len(sure) / len(scored), 4), **reporting.share(sure)},
+        "gold_has_rows": {"n": len(with_rows), "right": sum(with_rows)},
+        "median_seconds": round(statistics.median(one.seconds for one in scored), 1),
+    }
+
+
+async def attempt(crib: Workspace, database: Path, item: dict[str, str]) -> tuple[Scored, Run]:
+    began = time.monotonic()
+    run = await crib.run("expert", item["question"])
+    seconds = time.monotonic() - began
+    right = matches(database, final_query(run), item["query"])
+    sure = run.status == "completed" and not real_model.doubt(run)
+    return Scored(right, sure, bool(rows_of(database, item["query"])), seconds), run
 
 
 async def measure(options: argparse.Namespace) -> None:
-    lines = (options.data / "questions.jsonl").read_text(encoding="utf-8").splitlines()
-    chosen = reporting.sample([json.loads(line) for line in lines], options)
-    # By database, so that the model reads each schema once.
-    items = sorted(chosen, key=lambda item: item["db_id"])
-    files = {
-        item["db_id"]: options.data.resolve() / f"database/{item['db_id']}/{item['db_id']}.sqlite" for item in items
-    }
-    meter, scored, ran, with_rows = real_model.Meter(), [], 0, []
-    model = real_model.open_model(options, meter)
-    for item in items:
-        database = files[item["db_id"]]
+    items, scored = chosen_items(options), []
+    if not items:
+        raise SystemExit(f'{options.data} has no items in the part "{options.part}".')
+    for name, its_items in groupby(items, itemgetter("db_id")):
+        database = options.data.resolve() / f"database/{name}/{name}.sqlite"
         manifest = {
+            "models": real_model.models(options),
             "tools": [{"name": "db", "kind": "sql", "url": f"sqlite:///{database}"}],
             "agents": [{"name": "expert", "description": "Answers questions from the database.", "tools": ["db"]}],
         }
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "toolcrib.yaml").write_text(json.dumps(manifest))
-            async with Workspace.open(folder, models={"default": model}) as crib:
-                run = await crib.run("expert", item["question"])
-        scored.append(matches(database, final_query(run), item["query"]))
-        ran += bool(final_query(run))
-        with_rows.append(bool(rows_of(database, item["query"])))
-        trail = [f"{call.status}: {json.dumps(call.arguments)}" for call in run.calls]
-        verdict = f"{len(scored)}/{len(items)} {'right' if scored[-1] else 'WRONG'} {item['question']}"
-        print(verdict, *trail, run.text[:200], sep="\n    ", file=sys.stderr, flush=True)
-    cost = {"model_calls": round(meter.calls / len(items), 2), "seconds": round(meter.seconds / len(items), 1)}
-    plain = real_model.open_model(options, real_model.Meter(), max_tokens=real_model.BASELINE_TOKENS)
-    baseline = [
-        matches(files[item["db_id"]], await one_shot(plain, files[item["db_id"]], item["question"]), item["query"])
-        for item in items
-        if item in chosen[: options.baseline_limit]
-    ]
-    await model.aclose()
-    await plain.aclose()
-    # Any query that finds nothing matches a gold query that finds nothing.
-    telling = {"n": sum(with_rows), "right": sum(compress(scored, with_rows))}
-    answered = round(ran / len(items), 4)
-    reporting.report(options, scored, baseline, answered=answered, gold_has_rows=telling, **cost)
+            async with Workspace.open(folder) as crib:
+                for item in its_items:
+                    one, run = await attempt(crib, database, item)
+                    scored.append(one)
+                    verdict = f"{len(scored)}/{len(items)} {'right' if one.right else 'WRONG'} {name}"
+                    details = [item["question"], f"gold: {item['query']}", *real_model.trail(run)]
+                    reporting.progress(f"{verdict} ({one.seconds:.1f} s)", details, totals(scored))
+    setting = {"part": options.part, "seed": options.seed, "language": options.language}
+    reporting.show(options, totals(scored) | setting | real_model.label(options))
 
 
 if __name__ == "__main__":
     parser = reporting.parser(__doc__)
+    parser.add_argument("--language", choices=QUESTIONS, default="en", help="of the questions (default: en)")
     real_model.add_options(parser)
     asyncio.run(measure(parser.parse_args()))
