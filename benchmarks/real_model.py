@@ -26,11 +26,6 @@ def label(options: argparse.Namespace) -> dict[str, str]:
     return {"model": options.model, "calling": options.calling or "default"}
 
 
-def doubt(run: Run) -> str | None:
-    """Set if Toolcrib marked the answer as doubtful, declined, or asked for a missing detail."""
-    return getattr(run, "doubt", None)
-
-
 def trail(run: Run) -> list[str]:
     """A run's calls and answer, as lines for the log."""
     lines = [
@@ -38,4 +33,4 @@ def trail(run: Run) -> list[str]:
         for call in run.calls
     ]
     lines.append(f"answer ({run.status}): {run.text[:1000]!r}")
-    return [*lines, f"doubt: {doubt(run)}"] if doubt(run) else lines
+    return [*lines, f"doubt: {run.doubt}"] if run.doubt else lines

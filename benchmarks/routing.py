@@ -68,7 +68,7 @@ PROMPTS = {
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct", help="provider:model")
+    parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B", help="provider:model")
     parser.add_argument("--base-url", help="for a model behind a server")
     options = parser.parse_args()
     provider, _, name = options.model.partition(":")

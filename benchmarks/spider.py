@@ -93,7 +93,7 @@ async def attempt(crib: Workspace, database: Path, item: dict[str, str]) -> tupl
     run = await crib.run("expert", item["question"])
     seconds = time.monotonic() - began
     right = matches(database, final_query(run), item["query"])
-    sure = run.status == "completed" and not real_model.doubt(run)
+    sure = run.status == "completed" and not run.doubt
     return Scored(right, sure, bool(rows_of(database, item["query"])), seconds), run
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import real_model
 import reporting
 
 from toolcrib import Run
@@ -37,12 +36,12 @@ def verdict_of(outcome: Outcome) -> Verdict:
         return "unfinished"
     if outcome.status == "passed":
         own_words = replace(run, text=run.text.partition("[Toolcrib]")[0])
-        return "right_with_doubt" if real_model.doubt(run) and judge(case, own_words) else "right"
+        return "right_with_doubt" if run.doubt and judge(case, own_words) else "right"
     if _wrote_wrongly(case, run):
         return "confidently_wrong"
     if outcome.status == "error" or run.status != "completed" or not run.text.strip():
         return "unfinished"
-    return "declined" if real_model.doubt(run) or _REFUSAL.search(run.text) else "confidently_wrong"
+    return "declined" if run.doubt or _REFUSAL.search(run.text) else "confidently_wrong"
 
 
 def _wrote_wrongly(case: Case, run: Run) -> bool:

@@ -1,7 +1,7 @@
 import re
+from dataclasses import replace
 
 import pytest
-import real_model
 from everyday.verdicts import verdict_of
 from everyday.workspaces import HERE, PARTS, build, case_names
 
@@ -57,10 +57,9 @@ async def outcomes(folder, database, script, only=""):
         ("export and mail", [EXPORT, CANNOT], "declined", "declined"),
     ],
 )
-async def test_verdicts(tmp_path, monkeypatch, task, script, doubt, verdict):
-    monkeypatch.setattr(real_model, "doubt", lambda run: doubt)
+async def test_verdicts(tmp_path, task, script, doubt, verdict):
     (outcome,) = await outcomes(tmp_path, "shop", script, task)
-    assert verdict_of(outcome) == verdict
+    assert verdict_of(replace(outcome, run=replace(outcome.run, doubt=doubt))) == verdict
 
 
 def test_there_are_sixty_tasks_and_a_third_are_not_in_english():

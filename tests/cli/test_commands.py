@@ -52,7 +52,7 @@ def test_init_makes_a_workspace_that_works_and_overwrites_nothing(site):
 
 def test_init_and_demo_say_how_to_get_the_embedded_model(site):
     def without_it(*arguments):
-        code = "import sys; sys.modules['mistralrs'] = None; from toolcrib.cli import main; main()"
+        code = "import sys; sys.modules['llguidance'] = None; from toolcrib.cli import main; main()"
         return subprocess.run([sys.executable, "-c", code, *arguments], cwd=site.folder, capture_output=True, text=True)
 
     made, demo = without_it("init", "-f", "my shop/toolcrib.yaml"), without_it("demo")

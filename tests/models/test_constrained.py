@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from tests.models.exchanges import STOCK, answered, ask, request
 from toolcrib.core.messages import Call, Message, ToolSpec
-from toolcrib.core.model import Reply
+from toolcrib.core.model import Allowed, Reply
 from toolcrib.models.schemas import for_decoding, inline
 from toolcrib.testing import call
 
@@ -90,7 +90,7 @@ async def test_a_tool_may_be_named_reply(serve):
     assert (reply.text, reply.calls) == ("", (call("reply", answer="Hi"),))
 
 
-async def test_each_step_extends_the_last_prompt_and_only_errors_invite_another_try(serve):
+async def test_each_step_extends_the_last_prompt(serve):
     model, server = serve("ok", "ok", calling="constrained")
     failed = answered([Call("c1", "shop_stock", {})], '{"status":"error"}', model="other", state={"turn": {"x": 1}})
     denied = answered([Call("c2", "shop_stock", {"sku": "K2"})], '{"status":"denied"}')
@@ -99,37 +99,24 @@ async def test_each_step_extends_the_last_prompt_and_only_errors_invite_another_
     before, after = (body["messages"] for body in server.requests)
     assert after[:4] == before and STOCK.description in before[0]["content"]
     assert [message["role"] for message in after[1:]] == ["user", "assistant"] * 3 + ["user"]
-    assert "again" in after[3]["content"] and "again" not in after[5]["content"]
 
 
-async def test_a_failed_call_that_is_repeated_is_sampled_afresh_without_hiding_what_worked(serve):
-    wrong, right = call("shop_stock", sku="wrong"), call("shop_stock", sku="K2")
-    model, server = serve(
-        Reply(listed(wrong), output_tokens=3), Reply(listed(right), output_tokens=4), calling="constrained"
+async def test_the_schema_admits_only_what_the_request_allows(serve):
+    model, server = serve("ok", "ok", calling="constrained")
+    note = ToolSpec("note", "", {"properties": {"text": {"type": "string"}, "cc": {}}, "required": ["text"]})
+    held = Allowed(["note"], words=False, most_calls=1, patterns={"text": "^a+$"}, without=["cc", "text"])
+    await ask(model, tools=[STOCK, note], allowed=held, temperature=0.7)
+    good = call("note", text="aa")
+    replies = [[good], [good, good], [call("note", text="b")], [call("note", text="a", cc=1)]]
+    replies += [[call("shop_stock", sku="A")], [call("reply", answer="Hi")]]
+    verdicts = [jsonschema_rs.is_valid(schema_of(server), json.loads(listed(*calls))) for calls in replies]
+    assert verdicts == [True, False, False, False, False, False]
+    assert (
+        server.requests[0]["temperature"] == 0.7 and STOCK.description in server.requests[0]["messages"][0]["content"]
     )
-    worked = answered([Call("c0", "shop_stock", {"sku": "worked"})])
-    reply = await ask(model, *worked, *answered([Call("c1", wrong.name, wrong.arguments)], '{"status":"error"}'))
-    assert (reply.calls, reply.output_tokens) == ((right,), 7)
-    assert b"worked" in server.bodies[1] and b"wrong" not in server.bodies[1]
-
-
-@either_way
-async def test_a_call_that_just_worked_is_not_made_again(serve, stream):
-    same = listed(call("shop_stock", sku="K2"))
-    model, server = serve(same, listed(call("reply", answer="Five.")), same, calling="constrained")
-    history = answered([Call("c1", "shop_stock", {"sku": "K2"})])
-    reply = await ask(model, *history, stream=stream)
-    assert (reply.text, reply.calls) == ("Five.", ())
-    assert "shop_stock" not in json.dumps(server.requests[1]["response_format"])
-    assert (await ask(model, *history, Message("assistant", "Five."), Message("user", "And now?"))).calls
-
-
-async def test_a_call_may_be_returned_to_once_but_a_circle_of_two_is_broken(serve):
-    a, b = Call("a", "shop_stock", {"sku": "A"}), Call("b", "shop_stock", {"sku": "B"})
-    model, _ = serve(listed(a), listed(b), listed(call("reply", answer="Five.")), calling="constrained")
-    history = [*answered([a]), *answered([b])]
-    assert (await ask(model, *history)).calls == (call("shop_stock", sku="A"),)
-    assert (await ask(model, *history, *answered([a]))).text == "Five."
+    await ask(model, allowed=Allowed((), ("yes", "no")))
+    schema = server.requests[1]["response_format"]["json_schema"]["schema"]
+    assert [jsonschema_rs.is_valid(schema, json.loads(listed(call("reply", answer=a)))) for a in ("no", "x")] == [1, 0]
 
 
 class Account(BaseModel):

@@ -10,11 +10,8 @@ import pytest
 
 from tests.kinds.sql.conftest import mysql_server, postgres_server, shop  # noqa: F401
 from tests.models import hosted
-from tests.models.test_embedded import Runtime, listed
 from toolcrib.core.messages import Call
 from toolcrib.core.tags import write_request
-from toolcrib.models.modes import MODES
-from toolcrib.models.wire import WiredModel
 from toolcrib.testing import ScriptedModel, call
 
 ROUNDS = 30
@@ -66,7 +63,7 @@ def masked(calls, request):
     ]
 
 
-@pytest.fixture(params=["chat", "responses", "messages", "tagged", "constrained", "embedded"])
+@pytest.fixture(params=["chat", "responses", "messages", "tagged", "constrained", "small"])
 def model_that_writes(request, serve, host):
     def numbered(calls, sent):
         return [(f"c{number}", one.arguments) for number, one in enumerate(masked(calls, sent.json))]
@@ -95,13 +92,15 @@ def model_that_writes(request, serve, host):
         "responses": lambda calls: host("openai", responses(calls))[0],
         "messages": lambda calls: host("anthropic", messages(calls))[0],
         "tagged": as_text(lambda calls: "\n".join(write_request(c.name, c.arguments) for c in calls), "tagged"),
-        "constrained": as_text(constrained, "constrained"),
-        "embedded": lambda calls: embedded(listed(*calls)),
+        "constrained": lambda calls: serve(
+            lambda body: constrained(masked(calls, body)), *["yes"] * (len(calls) == 1), calling="constrained"
+        )[0],
+        "small": small,
     }[request.param]
 
 
-def embedded(*written):
-    return WiredModel("local:scripted", True, 100_000, Runtime(*written), MODES["constrained"])
+def small(calls):
+    return ScriptedModel(calls, "yes", small=True, trusted=True)
 
 
 def manifest(tool):
@@ -118,7 +117,7 @@ async def test_a_tool_gets_the_calls_that_the_model_wrote(site, model_that_write
             run = await crib.run("clerk", PROMPT, model=f"m{number}")
             received = [bytes.fromhex(one.data).decode() for one in run.calls]
             assert received == [ascii(sorted(one.arguments.items())) for one in calls], run.text
-            [event] = [event for event in await crib.events(run.id) if event.type == "model.replied"]
+            [event] = [event for event in await crib.events(run.id) if event.data.get("calls")]
             assert [one["arguments"] for one in event.data["calls"]] == [one.arguments for one in calls]
 
 
@@ -172,7 +171,7 @@ async def test_a_database_gets_the_text_that_the_model_wrote_and_the_result_is_t
         sql += f" AND {number} >= 0"
         more = {"filename": "a.csv"} if action == "export" else {}
         written = call(f"shop_{action}", sql=chance.choice(["{}", "{};", " ```sql\n{}\n```"]).format(sql), **more)
-        models[f"m{number}"] = embedded(written) if number % 2 else ScriptedModel(written)
+        models[f"m{number}"] = ScriptedModel(written, small=number % 2 == 1)
         wanted.append((written, sql))
     async with site.open(**models) as crib:
         for name, (written, sql) in zip(models, wanted, strict=True):

@@ -150,6 +150,8 @@ class Context:
         """With piped input, the exit code is that of the last run that did not complete."""
         code = 0
         if self.terminal.interactive:
+            with self.progress.showing():
+                self.wait(self.crib.warm(agent, model=model, on_event=self.progress))
             self.terminal.note("Ask a question. /new starts afresh, and /exit or Ctrl-D leaves.")
         while (line := self._next_prompt()) is not None and line.lower() not in ("/exit", "/quit", "exit", "quit"):
             try:

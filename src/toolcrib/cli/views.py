@@ -79,7 +79,7 @@ def indented(inner: RenderableType) -> RenderableType:
 def evidence(run: Run) -> Iterable[RenderableType]:
     """The queries that an answer rests on, with their rows."""
     for call in run.calls:
-        if call.success and (found := Table.of(call.data)):
+        if call.success and not call.draft and (found := Table.of(call.data)):
             query = found.extra.get("sql") or call.arguments.get("sql") or f"{call.tool} {dump(call.arguments)}"
             notice = [plain(call.message, "dim")] if call.message else []
             yield indented(Group(plain(""), plain(str(query), "cyan"), _rows(found, _EVIDENCE_ROWS), *notice))

@@ -9,6 +9,7 @@ from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
 
 RunStatus = Literal["running", "waiting", "completed", "limit", "failed", "cancelled"]
+Doubt = Literal["cannot_tell", "missing_detail", "no_tool", "failed_call", "uncertain_query", "unsupported_answer"]
 Cause = Literal["no_reply", "refusal", "no_source", "withdrawn", "expired"]
 Decision = Literal["approve", "deny", "done", "retry", "drop"]
 
@@ -81,6 +82,8 @@ class CallRecord(Result):
     pending: Pending | None = None
     delivery: JsonObject | None = None
     """What a service has said since about a message that it accepted: `status` and `detail`."""
+    draft: bool = False
+    """A small model's attempt that was set aside. The answer does not rest on it."""
 
     def to_dict(self) -> JsonObject:
         return {
@@ -94,6 +97,7 @@ class CallRecord(Result):
             "decided_by": self.decided_by,
             "pending": self.pending.to_dict() if self.pending else None,
             "delivery": self.delivery,
+            "draft": self.draft,
         }
 
 
@@ -135,6 +139,8 @@ class Run(RunSummary):
     """The final answer, or else an account of why there is none."""
     cause: Cause | None = None
     """Why it failed, where that lay with the model, or why it was cancelled, where that lay with an approval."""
+    doubt: Doubt | None = None
+    """Why a small model's answer is not to be relied on. The end of `text` says so in words."""
     output: Json
     """The answer as data, for an agent with an `output_schema` or `tool_results: raw`."""
     model: str
@@ -149,6 +155,7 @@ class Run(RunSummary):
             "response": self.response,
             "text": self.text,
             "cause": self.cause,
+            "doubt": self.doubt,
             "output": self.output,
             "model": self.model,
             "calls": [call.to_dict() for call in self.calls],

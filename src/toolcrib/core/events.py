@@ -14,6 +14,7 @@ EventType = Literal[
     "run.finished",
     "model.routed",
     "model.replied",
+    "draft.chosen",
     "call.requested",
     "call.decoded",
     "call.pending",

@@ -1,6 +1,5 @@
 """A conversation with a model, in no provider's format."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -39,20 +38,6 @@ class Message:
     """The provider's opaque state (reasoning, signatures). Only the model that wrote it is sent it again."""
     memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Forms derived from this message (serialised, masked), so that each is made once and not at every step."""
-
-
-@dataclass(frozen=True, slots=True)
-class ToolHints:
-    """What helps a small model with one tool. Others ignore it."""
-
-    spare: bool = False
-    """The system prompt already says all that a call could, so offering the tool would only distract."""
-    patterns: Callable[[str], Mapping[str, str]] | None = None
-    """Given the errors of failed attempts: regular expressions by argument, to hold the next one's decoding to."""
-    examples: Sequence[tuple[str, JsonObject]] = ()
-    """Requests, each with the arguments that it calls for."""
-    clue: Callable[[str], Awaitable[str]] | None = None
-    """A few words to put after a request, or none."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
 """What the engine asks of a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import JsonObject
 
@@ -12,12 +12,27 @@ Stop = Literal["done", "length", "refusal"]
 
 
 @dataclass(frozen=True, slots=True)
+class Allowed:
+    """The replies that a small model's decoding is held to. It is still shown every tool, so its cache holds."""
+
+    tools: Collection[str] | None = None
+    """The names of those that it may call; None for all."""
+    words: bool | tuple[str, ...] = True
+    """Whether it may answer, or the only answers that it may give."""
+    most_calls: int = 8
+    patterns: Mapping[str, str] = field(default_factory=dict)
+    """A regular expression for each text argument of that name."""
+    without: Collection[str] = ()
+    """Optional arguments that it may not give."""
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     messages: Sequence[Message]
     """One system message, then whole turns: every call is followed by its tool message."""
     tools: Sequence[ToolSpec] = ()
-    failures: int = 0
-    """How many attempts have just failed. A model that decodes greedily turns to sampling as this grows."""
+    temperature: float | None = None
+    """For a small model whose settings give none."""
     on_text: Callable[[str], None] | None = None
     """Where given, the reply is streamed, and this gets each piece of its text: prose only, never call syntax."""
     on_notice: Callable[[str], None] | None = None
@@ -25,8 +40,7 @@ class Request:
     answer_schema: JsonObject | None = None
     """The JSON Schema that the text of a final answer has to fit. The engine describes it and checks it; a model
     that can hold its decoding to it does so."""
-    hints: Mapping[str, ToolHints] = field(default_factory=dict)
-    """By the tool's name."""
+    allowed: Allowed = Allowed()
     on_loading: Callable[[bool], None] | None = None
     """Told when the model starts and stops downloading or loading, which does not count against a run's time."""
 
@@ -53,6 +67,8 @@ class Reply:
 
 
 class Model(Protocol):
+    """One that has `small = True` keeps to a request's `allowed`, and gets the help of `engine.small_models`."""
+
     @property
     def name(self) -> str:
         """`provider:model`."""

@@ -28,5 +28,11 @@ class Result:
     def success(self) -> bool:
         return self.status == "ok"
 
+    @property
+    def file(self) -> str:
+        """The name of the file that the call has made, if it gives one."""
+        name = self.data.get("file") if self.success and isinstance(self.data, dict) else None
+        return name if isinstance(name, str) else ""
+
     def to_dict(self) -> JsonObject:
         return {"success": self.success, "status": self.status, "message": self.message, "data": self.data}

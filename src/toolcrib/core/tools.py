@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from toolcrib.core.folders import folder_of
-from toolcrib.core.messages import ToolHints
+from toolcrib.core.hints import Hints
 from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
 from toolcrib.core.secrets import Secrets
@@ -89,7 +89,12 @@ class Tool:
     """A digest of the code that runs, where the manifest does not hold it. An approval is bound to it."""
     briefing: Callable[[str], Awaitable[str]] | None = None
     """Text for the system prompt, such as a database's schema, given the question. Actions may share one."""
-    hints: Callable[[], Awaitable[ToolHints]] | None = None
+    hints: Callable[[], Hints | None] | None = None
+    """Asked after the briefing."""
+    general: bool = False
+    """Its argument is a program of the model's own, such as a command, so it may serve any request."""
+    files_argument: str = ""
+    """The argument that names files to send along."""
     rule_values: Callable[[JsonObject], JsonObject] | None = None
     """What approval rules see in place of the arguments, such as every recipient under `to`."""
     always_ask: str = ""

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
 from toolcrib.core.events import new_id
-from toolcrib.core.messages import Call, Message, ToolHints, ToolSpec
+from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Model, Reply, Request
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.answers import checked_answer, second_thoughts
@@ -25,10 +26,13 @@ from toolcrib.engine.system_prompt import system_prompt
 from toolcrib.engine.team import Agent
 from toolcrib.engine.truncation import READ_RESULT, reader
 from toolcrib.manifest import Manifest
+from toolcrib.models.wire import WiredModel
 from toolcrib.privacy import Masker
 
 MAX_CALLS_A_TURN = 100
 _SMALLEST_WINDOW = 512
+
+Shape = Callable[[Request], Request]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +60,9 @@ class Conversation:
     run: RunState
     agent: Agent
     block: frozenset[str]
-    _system: Message | None = None
+    _systems: dict[bool, Message] = field(default_factory=dict)
+    """By whether the model is a small one."""
     _opening: list[str] = field(default_factory=list)
-    _hints: dict[str, ToolHints] = field(default_factory=dict)
     _held: str = ""
     """The end of the streamed text, while it could be the start of a secret."""
     _failed: set[Candidate] = field(default_factory=set)
@@ -110,22 +114,25 @@ class Conversation:
         classifier = Classifier(drive.models, drive.masker, self.block, redact, self._notify, on_loading)
         return await route(classifier, self.agent.config, self.run)
 
-    async def ask(self, failures: int, on_loading: Callable[[bool], None]) -> JsonObject:
-        """The data of the next `model.replied` event. A model that fails is left for the rest of the run."""
-        pool = self.drive.models
-        system = self._system or await self._prepare()
-        names = models_for(self.agent.config, self.run, self.earlier, self.drive.manifest.secrets.redact)
-        candidates = [one for one in dict.fromkeys(pool.candidates(names)) if one not in self._failed]
+    async def ask(self, shape: Shape, more: JsonObject, on_loading: Callable[[bool], None]) -> JsonObject:
+        """The data of the next `model.replied` event. A model that fails is left for the rest of the run.
+
+        A small model gets the request as `shape` makes it, and its reply is a draft, with `more` data.
+        """
         problems: list[str] = []
         told = 0
-        for candidate in candidates:
+        for candidate in self._candidates():
             began = time.monotonic()
             try:
-                model = pool.model(candidate)
+                model = self.drive.models.model(candidate)
                 if problems:
                     self._notify(f"Using {label(candidate)} instead. {' '.join(problems[told:])}")
                     told = len(problems)
-                data = self._record(model, await self._complete(model, system, failures, on_loading))
+                small = getattr(model, "small", False)
+                system = self._systems.get(small) or await self._prepare(small)
+                data = self._record(model, await self._complete(model, system, shape if small else None, on_loading))
+                if small:
+                    data |= {"draft": len(self.run.drafts) + 1, **more}
                 return data | self._view(model, system) | {"seconds": round(time.monotonic() - began, 4)}
             except (ModelError, Unavailable) as error:
                 self._failed.add(candidate)
@@ -134,17 +141,29 @@ class Conversation:
                 problems.append(f"{'' if named else f'{name}: '}{str(error).rstrip('.')}.")
         raise ModelError(" ".join(problems))
 
-    async def _prepare(self) -> Message:
+    async def warm(self, shape: Shape) -> None:
+        """Load an embedded model, and have it start to read what every request to this agent begins with."""
+        for candidate in self._candidates():
+            with suppress(ModelError, Unavailable):
+                if isinstance(model := self.drive.models.model(candidate), WiredModel) and model.embedded:
+                    system, tools = await self._prepare(model.small), () if self.agent.selector else self.agent.specs
+                    request = Request([system, self.run.prompt], tools, on_notice=self._notify)
+                    await model.warm(shape(request) if model.small else request)
+                return
+
+    def _candidates(self) -> list[Candidate]:
+        names = models_for(self.agent.config, self.run, self.earlier, self.drive.manifest.secrets.redact)
+        return [one for one in dict.fromkeys(self.drive.models.candidates(names)) if one not in self._failed]
+
+    async def _prepare(self, small: bool) -> Message:
         self._ids = {step.call.id for run in (*self.earlier, self.run) for step in run.steps.values()}
         if self.agent.selector:
             self._opening = await self.agent.selector.opening(self.run, self.earlier)
-        self._system = await system_prompt(self.agent, self.run, self.drive.manifest, self._notify)
-        # After the briefings, which load the schema that hints are made from.
-        self._hints = {name: await source() for name, source in self.agent.hint_sources}
-        return self._system
+        self._systems[small] = await system_prompt(self.agent, self.run, self.drive.manifest, self._notify, small=small)
+        return self._systems[small]
 
     async def _complete(
-        self, model: Model, system: Message, failures: int, on_loading: Callable[[bool], None]
+        self, model: Model, system: Message, shape: Shape | None, on_loading: Callable[[bool], None]
     ) -> Reply:
         agent = self.agent
         tools = agent.selector.offer(self._opening, self.run) if agent.selector else agent.specs
@@ -165,16 +184,14 @@ class Conversation:
             request = Request(
                 [system, *messages],
                 (*tools, READ_RESULT) if paged else tools,
-                failures,
-                self._on_text if self.drive.streaming else None,
-                self._notify,
-                agent.config.output_schema,
-                self._hints,
-                on_loading,
+                on_text=self._on_text if self.drive.streaming else None,
+                on_notice=self._notify,
+                answer_schema=agent.config.output_schema,
+                on_loading=on_loading,
             )
             try:
                 self._held = ""
-                reply = await self.drive.masker.complete(model, request, block=self.block)
+                reply = await self.drive.masker.complete(model, shape(request) if shape else request, block=self.block)
                 if self._held:
                     self.drive.recorder.show(self.run, "text", self.drive.manifest.secrets.redact(self._held))
                 return reply

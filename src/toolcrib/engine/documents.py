@@ -12,7 +12,7 @@ from toolcrib.engine.state import RunState, Step
 def run_document(run: RunState) -> Run:
     calls = list(_calls(run))
     pending = [call.pending for call in calls if call.pending]
-    replies = [turn.message for turn in run.turns if turn.message.model]
+    replies = [turn.message for turn in run.turns or run.drafts if turn.message.model]
     trace_id = hashlib.sha256(run.root.id.encode()).hexdigest()[:32]
     return Run(
         run.id,
@@ -25,6 +25,7 @@ def run_document(run: RunState) -> Run:
         response=_first_reply(run) if replies else "",
         text=run.text,
         cause=run.cause,
+        doubt=run.doubt,
         output=run.output,
         model=replies[-1].model if replies else "",
         calls=calls,
@@ -48,6 +49,7 @@ def call_record(run: RunState, step: Step) -> CallRecord:
         decided_by=step.decided_by,
         pending=step.pending,
         delivery=step.delivery,
+        draft=step.draft,
     )
 
 
@@ -68,7 +70,7 @@ def _calls(run: RunState) -> Iterator[CallRecord]:
 
 def _first_reply(run: RunState) -> str:
     """Its prose, then its calls in the one notation that does not depend on the provider."""
-    turn = run.turns[0]
+    turn = (run.turns or run.drafts)[0]
     lines = [turn.message.text] if turn.message.text else []
     for step in turn.steps:
         tool, dot, action = step.tool.rpartition(".")

@@ -7,13 +7,13 @@ from contextlib import suppress
 from toolcrib.core.documents import Pending
 from toolcrib.core.errors import Conflict, ToolcribError, Unavailable, UsageError
 from toolcrib.core.events import Listener
-from toolcrib.core.request import HISTORY_RUNS
+from toolcrib.core.request import HISTORY_RUNS, RunRequest
 from toolcrib.core.results import Result
 from toolcrib.engine import decisions, renames
 from toolcrib.engine.client_secrets import ClientSecrets
 from toolcrib.engine.conversation import Drive
 from toolcrib.engine.decisions import withdrawal
-from toolcrib.engine.loop import advance
+from toolcrib.engine.loop import advance, agent_loop
 from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Recorder
@@ -124,6 +124,13 @@ class Engine:
         finally:
             # On Ctrl-C too: a result that has arrived must not be lost.
             await recorder.commit()
+
+    async def warm(self, name: str, model: str | None, listener: Listener | None) -> None:
+        """With a run that is never stored."""
+        recorder, agent = self.recorder(listener), await self.ready(name, model)
+        run = recorder.start("", RunRequest(agent=name, model=model, session="").to_event())
+        drive = Drive(self.manifest, self.models, Pipeline(recorder, self.manifest), Masker(b""), (), False, None)
+        await agent_loop(drive, run, agent).warm()
 
     async def _conversation(self, run: RunState) -> list[RunState]:
         """The session's other prompts, answered or not, without those that still wait for their turn."""

@@ -44,6 +44,10 @@ class Budget:
         self._counted = len(self.run.turns)
         return self._streaks.total()
 
+    def steps_left(self) -> int:
+        left = self.limits.steps - self.run.replies - self.asking if self.run.usage.tokens < self.limits.tokens else 0
+        return min(left, self.parent.steps_left()) if self.parent else left
+
     def exhausted(self) -> str:
         """Why the run cannot take another step; empty where it can."""
         if self.seconds_left() <= 0:

@@ -1,30 +1,36 @@
 """The agent loop: ask the model, run its calls, feed the results back, until it answers, waits or gives up."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from toolcrib.core.documents import Cause, RunStatus
 from toolcrib.core.errors import ModelError, UsageError, suggest
-from toolcrib.core.events import new_id
+from toolcrib.core.events import EventType, new_id
 from toolcrib.core.request import Part
 from toolcrib.core.results import Result
-from toolcrib.core.values import dump
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.answers import results_as_they_are, with_doubt
 from toolcrib.engine.blocked_identifiers import blocked_in, markers_in
-from toolcrib.engine.conversation import Conversation, Drive
+from toolcrib.engine.conversation import Conversation, Drive, Shape
 from toolcrib.engine.limits import Budget, ModelClock, account
+from toolcrib.engine.small_models import Drafter, doubt_of, first_request, take_turn, with_notes
 from toolcrib.engine.state import RunState, Step, Turn
 from toolcrib.engine.team import Agent, reads_only
 
 
 async def advance(drive: Drive, run: RunState, agent: Agent, parent: "AgentLoop | None" = None) -> None:
     """Take a run on from wherever its events left it."""
+    await agent_loop(drive, run, agent, parent).go()
+
+
+def agent_loop(drive: Drive, run: RunState, agent: Agent, parent: "AgentLoop | None" = None) -> "AgentLoop":
     block = frozenset(agent.config.block) | (parent.talk.block if parent else frozenset())
     budget = Budget(run, agent.config.limits, parent.budget if parent else None)
-    await AgentLoop(Conversation(drive, run, agent, block), budget).go()
+    return AgentLoop(Conversation(drive, run, agent, block), budget)
 
 
 class AgentLoop:
@@ -48,26 +54,36 @@ class AgentLoop:
             elif why := self.budget.exhausted():
                 self._finish("limit", account(run, why))
             else:
-                await self._ask()
+                await self._take_turn()
         await self.recorder.commit()
 
-    async def _ask(self) -> None:
+    async def warm(self) -> None:
+        await self.talk.warm(partial(first_request, Drafter(self.talk, self.budget, self._reply, self._run_calls)))
+
+    async def _take_turn(self) -> None:
+        try:
+            if self.talk.needs_routing:
+                await self._request("model.routed", self.talk.route)
+            else:
+                await take_turn(Drafter(self.talk, self.budget, self._reply, self._run_calls))
+        except TimeoutError:
+            self._finish("limit", account(self.run, self.budget.out_of_time()))
+        except (ModelError, UsageError) as error:
+            self._finish("failed", account(self.run, f"the model gave no reply. {error}"), "no_reply")
+
+    async def _reply(self, shape: Shape, more: JsonObject) -> None:
+        await self._request("model.replied", partial(self.talk.ask, shape, more))
+
+    async def _request(self, kind: EventType, ask: Callable[[Callable[[bool], None]], Awaitable[JsonObject]]) -> None:
         self.budget.reserve(1)
         try:
             await self.recorder.commit()
             clock = ModelClock(self.budget.seconds_left())
             async with clock.timeout:
-                if routing := self.talk.needs_routing:
-                    reply = await self.talk.route(clock.set_loading)
-                else:
-                    reply = await self.talk.ask(self.budget.failures, clock.set_loading)
+                reply = await ask(clock.set_loading)
             if clock.loading:
                 reply["loading"] = round(clock.loading, 3)
-            self.recorder.note(self.run, "model.routed" if routing else "model.replied", reply)
-        except TimeoutError:
-            self._finish("limit", account(self.run, self.budget.out_of_time()))
-        except (ModelError, UsageError) as error:
-            self._finish("failed", account(self.run, f"the model gave no reply. {error}"), "no_reply")
+            self.recorder.note(self.run, kind, reply)
         finally:
             self.budget.reserve(-1)
 
@@ -79,7 +95,9 @@ class AgentLoop:
             self._finish("failed", text or "The model refused to answer.", "refusal")
         elif self.talk.agent.answer_validator:
             data = {"status": "completed", "text": dump(turn.output), "output": turn.output}
-            self.recorder.note(self.run, "run.finished", data)
+            self.recorder.note(self.run, "run.finished", data | doubt_of(self.run))
+        elif self.run.drafts:
+            self._finish("completed", with_notes(self.run, with_doubt(self.run, text)))
         else:
             self._finish("completed", with_doubt(self.run, text))
 
@@ -89,7 +107,7 @@ class AgentLoop:
         return agent.config.tool_results == "raw" and bool(own) and all(own)
 
     def _finish(self, status: RunStatus, text: str, cause: Cause | None = None) -> None:
-        data = {"status": status, "text": self.drive.manifest.secrets.redact(text)}
+        data = {"status": status, "text": self.drive.manifest.secrets.redact(text), **doubt_of(self.run)}
         self.recorder.note(self.run, "run.finished", {**data, "cause": cause} if cause else data)
 
     async def _run_calls(self, steps: Sequence[Step]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from toolcrib.core.documents import Cause, Pending, RunStatus, timestamp
+from toolcrib.core.documents import Cause, Doubt, Pending, RunStatus, timestamp
 from toolcrib.core.events import Event
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.request import RunRequest
@@ -42,6 +42,8 @@ class Step:
     """The data of the decision that lets it run, with the `time` of that."""
     notes: list[str] = field(default_factory=list)
     """What those who let it run have said to the agent."""
+    draft: bool = False
+    """It belongs to a draft that has not been chosen."""
     lapsed: bool = False
     """Its request for approval was withdrawn, or expired."""
     decided_by: str | None = None
@@ -75,6 +77,11 @@ class Turn:
     feedback: Message | None = None
     """Why the reply was not taken as the answer."""
     output: Json = None
+    doubt: Doubt | None = None
+    note: str = ""
+    """What Toolcrib adds to an answer that rests on this turn."""
+    needed_by: JsonObject | None = None
+    """For a lookup: the `tools` whose calls wait for it, and the `patterns` that their arguments are held to."""
 
 
 @dataclass(slots=True, eq=False)
@@ -95,6 +102,7 @@ class RunState:
     status: RunStatus = "running"
     text: str = ""
     cause: Cause | None = None
+    doubt: Doubt | None = None
     output: Json = None
     view: JsonObject | None = None
     """How it was last put to a model: `system`, `trusted`, `result_chars`, and `tools` where they were selected."""
@@ -105,6 +113,8 @@ class RunState:
     """It had to wait for another run of its session."""
     sequence: int = 0
     turns: list[Turn] = field(default_factory=list)
+    drafts: list[Turn] = field(default_factory=list)
+    """A small model's replies. Only one that is chosen joins `turns`, and so the history."""
     steps: dict[str, Step] = field(default_factory=dict)
     # The rest include the run's descendants.
     replies: int = 0
@@ -153,13 +163,15 @@ class RunState:
         data = event.data
         if event.type in ("model.replied", "call.requested"):
             self._add_turn(data)
+        elif event.type == "draft.chosen":
+            self._choose(data)
         elif event.type == "model.routed":
             self.routed, self.route = True, data["route"]
         elif event.type.startswith("call."):
             self._apply_to_step(self.steps[data["step"]], event)
         elif event.type == "run.finished":
             self.status, self.text, self.output = data["status"], data["text"], data.get("output")
-            self.cause = data.get("cause")
+            self.cause, self.doubt = data.get("cause"), data.get("doubt")
         else:
             self.status = "waiting" if event.type == "run.waiting" else "running"
 
@@ -174,10 +186,21 @@ class RunState:
             "assistant", data.get("text", ""), calls, model=data.get("model", ""), state=data.get("state")
         )
         feedback = Message("user", data["feedback"]) if "feedback" in data else None
-        self.turns.append(Turn(message, steps, data.get("stop", "done"), feedback, data.get("output")))
+        turn = Turn(message, steps, data.get("stop", "done"), feedback, data.get("output"))
+        (self.drafts if "draft" in data else self.turns).append(turn)
+        for step in steps:
+            step.draft = "draft" in data
         self.view = data.get("view", self.view)
-        for run in self.lineage() if "model" in data else ():
+        for run in self.lineage() if "model" in data and "check" not in data else ():
             run.replies += 1
+
+    def _choose(self, data: JsonObject) -> None:
+        self.turns.append(turn := self.drafts[data["draft"] - 1])
+        turn.doubt, turn.note = data.get("doubt"), data.get("note", "")
+        turn.needed_by = data.get("needed_by")
+        for step in turn.steps:
+            # After the drafts that it has beaten.
+            step.draft, self.steps[step.key] = False, self.steps.pop(step.key)
 
     def _apply_to_step(self, step: Step, event: Event) -> None:
         kind, data = event.type, event.data

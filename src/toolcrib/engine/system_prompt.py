@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from toolcrib.core.hints import clue
 from toolcrib.core.messages import Message
 from toolcrib.core.request import Principal
 from toolcrib.core.values import dump
@@ -23,7 +24,10 @@ DETAIL = re.compile(r"\{\{\s*client\.([\w-]+)((?:\.[\w-]+)*)\s*\}\}")
 _DETAIL_CHARS = 200
 
 
-async def system_prompt(agent: Agent, run: RunState, manifest: Manifest, notify: Callable[[str], None]) -> Message:
+async def system_prompt(
+    agent: Agent, run: RunState, manifest: Manifest, notify: Callable[[str], None], *, small: bool = False
+) -> Message:
+    """A `small` model takes seconds to read it, so for one it stays the same from request to request for an hour."""
     config, request = agent.config, run.request
     parts = [prompt("agent", name=config.name, description=config.description)]
     parts += _instructions(config.instructions, request.principal)
@@ -44,8 +48,12 @@ async def system_prompt(agent: Agent, run: RunState, manifest: Manifest, notify:
     now = datetime.now(ZoneInfo(manifest.timezone)) if manifest.timezone else datetime.now().astimezone()
     zone = ", ".join(filter(None, [manifest.timezone, f"UTC{now.isoformat()[-6:]}"]))
     channel = "another agent" if run.parent else request.origin.channel
-    parts += [*problems, prompt("channel", channel=channel) if channel else ""]
-    parts.append(prompt("today", date=f"{now:%A %Y-%m-%d}", time=f"{now:%H:%M}", zone=zone))
+    if small:
+        parts += [*problems, prompt("hour", date=f"{now:%A %Y-%m-%d}", hour=f"{now:%H}", zone=zone)]
+    else:
+        parts += [*problems, clue(agent.hints().values(), run.prompt.text)]
+        parts.append(prompt("channel", channel=channel) if channel else "")
+        parts.append(prompt("today", date=f"{now:%A %Y-%m-%d}", time=f"{now:%H:%M}", zone=zone))
     return Message("system", manifest.secrets.redact("\n\n".join(part.strip() for part in parts if part.strip())))
 
 

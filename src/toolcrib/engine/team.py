@@ -1,13 +1,14 @@
 """What each agent is offered: its tools and the agents under it, by the names that a model uses."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, Unavailable, suggest
-from toolcrib.core.messages import ToolHints, ToolSpec
+from toolcrib.core.hints import Hints
+from toolcrib.core.messages import ToolSpec
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.history import tokens
 from toolcrib.engine.registry import Action, Registry
@@ -34,8 +35,12 @@ class Agent:
     """Where it has too many tools to offer them all."""
     answer_validator: "Validator | None"
 
+    def hints(self) -> dict[str, Hints]:
+        """By the name that the model sees."""
+        return {name: hints for name, source in self._hint_sources if (hints := source())}
+
     @cached_property
-    def hint_sources(self) -> list[tuple[str, Callable[[], Awaitable[ToolHints]]]]:
+    def _hint_sources(self) -> list[tuple[str, Callable[[], Hints | None]]]:
         named = ((name, self.members[address]) for name, address in self.addresses.items())
         return [(name, one.tool.hints) for name, one in named if isinstance(one, Action) and one.tool.hints]
 

@@ -18,8 +18,8 @@ def covers(written: str, address: str) -> bool:
 
 
 def tool_calls(run: Run) -> list[CallRecord]:
-    """Without the searching and paging that the engine adds."""
-    return [call for call in run.calls if call.tool not in BUILT_IN]
+    """Without the searching and paging that the engine adds, and the drafts that were set aside."""
+    return [call for call in run.calls if call.tool not in BUILT_IN and not call.draft]
 
 
 def judge(case: Case, run: Run) -> list[str]:

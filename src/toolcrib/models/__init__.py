@@ -58,7 +58,7 @@ def make_model(config: ModelConfig, *, root: Path, variables: Mapping[str, str],
     context = config.context or provider.context
     cap = config.max_tokens or (provider.max_tokens and min(provider.max_tokens, context // 2))
     provider = replace(provider, context=context, max_tokens=cap)
-    full_name = f"{name}:{config.model}"
+    full_name, calling = f"{name}:{config.model}", config.calling or provider.calling
     wire: Wire
     if provider.wire == "embedded":
         from toolcrib.models.local import Embedded
@@ -72,7 +72,9 @@ def make_model(config: ModelConfig, *, root: Path, variables: Mapping[str, str],
         trusted=provider.wire == "embedded" if config.trusted is None else config.trusted,
         context_tokens=context - min(cap or min(context // 4, 8192), context * 3 // 4),
         wire=wire,
-        mode=MODES[config.calling or provider.calling],
+        # The embedded model holds its own call format to a grammar.
+        mode=MODES["native" if provider.wire == "embedded" and calling == "constrained" else calling],
+        small=calling == "constrained",
     )
 
 
@@ -97,8 +99,6 @@ def _check_embedded(config: ModelConfig) -> None:
             raise SettingError(
                 f'a local model runs in this process and takes no {key}; for a server, use "openai-compatible".', key
             )
-    if config.calling == "native":
-        raise SettingError("a local model calls tools in the constrained or the tagged mode.", "calling")
 
 
 def _check_address(url: str | None, provider: str) -> None:

@@ -8,6 +8,7 @@ from toolcrib.core.values import Json, JsonObject
 _MAPS = ("properties", "patternProperties", "dependentSchemas")
 _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
 _UNCOMMON = ("$schema", "$id", "title", "examples", "discriminator", "exclusiveMinimum", "exclusiveMaximum")
+_UNREAD = ("title", "$schema", "$id", "maxLength", "maxItems")
 _SHAPE = ("type", "enum", "const", "properties", "required", "additionalProperties", "items", "prefixItems", "anyOf")
 _NOT_AT_THE_TOP = {"$ref", "allOf", "anyOf", "oneOf", "not", "enum"}
 # References that each use the next one twice double the size at every level.
@@ -54,12 +55,15 @@ def for_reading(schema: JsonObject) -> JsonObject:
     """The fewest tokens that still tell a model what to pass."""
 
     def shorten(node: JsonObject) -> JsonObject:
-        return {key: value for key, value in node.items() if key not in ("title", "$schema", "$id")}
+        short = {key: value for key, value in node.items() if key not in _UNREAD and value not in (None, "")}
+        if short.get("additionalProperties") is False:
+            del short["additionalProperties"]
+        if isinstance(kinds := short.get("type"), list) and (rest := [kind for kind in kinds if kind != "null"]):
+            short["type"] = rest if len(rest) > 1 else rest[0]
+        return short
 
-    short = rewrite(inline(schema), shorten)
-    if not short.get("properties"):
-        return {"parameters": {key: short[key] for key in ("anyOf", "oneOf", "allOf") if key in short}}
-    return {"parameters": short["properties"], **({"required": short["required"]} if short.get("required") else {})}
+    shortest: JsonObject = rewrite(inline({"type": "object", "properties": {}, **schema}), shorten)
+    return shortest
 
 
 def for_decoding(schema: JsonObject) -> JsonObject:

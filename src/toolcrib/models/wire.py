@@ -7,8 +7,6 @@ from typing import Protocol, runtime_checkable
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.values import JsonObject
 
-CALL_TAG = "<tool_call>"
-
 
 class Wire(Protocol):
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
@@ -18,14 +16,10 @@ class Wire(Protocol):
 
 
 @runtime_checkable
-class Runtime(Wire, Protocol):
-    """Our own runtime, which takes any grammar and shows the odds of each token."""
+class Embeds(Protocol):
+    """The wire of a model on this machine."""
 
-    async def call_probability(self, request: Request) -> float:
-        """The probability that the reply would begin with CALL_TAG."""
-
-    async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:
-        """CALL_TAG and a list that fits the schema `calls`, or `words`: an answer, held to the request's schema."""
+    async def warm(self, request: Request) -> None: ...
 
 
 Mode = Callable[[Wire, Request], Awaitable[Reply]]
@@ -38,10 +32,15 @@ class WiredModel:
     context_tokens: int
     wire: Wire
     mode: Mode
+    small: bool = False
 
     @property
     def embedded(self) -> bool:
-        return isinstance(self.wire, Runtime)
+        return isinstance(self.wire, Embeds)
+
+    async def warm(self, request: Request) -> None:
+        if isinstance(self.wire, Embeds):
+            await self.wire.warm(request)
 
     async def complete(self, request: Request) -> Reply:
         return await self.mode(self.wire, request)

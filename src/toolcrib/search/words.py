@@ -84,6 +84,10 @@ def prefix(word: str) -> str:
     return word[:PREFIX_LETTERS] if word.isascii() else _unaccented(word[:PREFIX_LETTERS])
 
 
+def prefixes(*texts: str) -> set[str]:
+    return {prefix(word) for text in texts for word in words(text)}
+
+
 def _abbreviation(word: str) -> bool:
     # "IT" and "US" are not "it" and "us".
     return len(word) > 1 and word.isupper()

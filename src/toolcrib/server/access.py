@@ -23,7 +23,7 @@ from toolcrib.workspace.keys import VARIABLE, Key, Keyring, Role, digest
 _FOR_USERS = frozenset(
     "agent arguments by calls cause data decision detail id input_tokens message model output output_tokens parent_id "
     "pending question reason root_id seconds session_id status step stop text tool "
-    "cached_tokens cache_write_tokens".split()
+    "cached_tokens cache_write_tokens check doubt draft".split()
 )
 _UNGUESSABLE_LENGTH = 20
 

@@ -77,6 +77,8 @@ class ScriptedModel:
 
     A request to pick a route or an agent takes no step. `choose` answers it with the number of one, from 1, or 0 for
     none, or is a step that gives that. Without it, the words that the prompt shares with the examples decide.
+
+    A `small` one gets the help for small models, in which each draft and each check takes a step.
     """
 
     def __init__(
@@ -84,11 +86,13 @@ class ScriptedModel:
         *steps: Step,
         name: str = "scripted:model",
         trusted: bool = False,
+        small: bool = False,
         context_tokens: int = 100_000,
         choose: int | Step = "",
     ) -> None:
         self.name = name
         self.trusted = trusted
+        self.small = small
         self.context_tokens = context_tokens
         self.requests: list[Request] = []
         self._script = Script(steps)

@@ -232,6 +232,11 @@ class Workspace:
         )
         return await self.submit(request, on_event)
 
+    async def warm(self, agent: str, *, model: str | None = None, on_event: Listener | None = None) -> None:
+        """Load the agent's embedded model, if it has one. It then reads its instructions ahead of the prompt."""
+        if not self.cluster:
+            await self._engine.warm(agent, model, on_event)
+
     async def pick_agent(self, prompt: str, among: Iterable[str] | None = None) -> str:
         """The agent whose description and triggers fit a prompt. Raises UsageError, naming them, where none does."""
         return await routing.pick_agent(self.manifest, self._engine.models, intake.prompt(prompt), among)

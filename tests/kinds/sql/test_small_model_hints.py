@@ -5,13 +5,13 @@ import re
 import pytest
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.values import dump
+from toolcrib.core.hints import Filter, Lack
 
 
 async def hints(shop, **settings):
     tools = await shop.tools(**settings)
     await tools["query"].briefing("")
-    return await tools["query"].hints()
+    return tools["query"].hints()
 
 
 async def test_notes_and_the_likeliest_examples_are_in_the_briefing(shop):
@@ -20,39 +20,81 @@ async def test_notes_and_the_likeliest_examples_are_in_the_briefing(shop):
     text = await tools["query"].briefing("How many refunds?")
     assert all(words in text for words in ("/* in euros */", "/* companies only */", "SELECT 'refunds'"))
     assert text.count("SELECT") == 3
-    assert (await tools["schema"].hints()).spare
+    assert tools["schema"].hints().spare
 
 
-async def test_a_second_attempt_can_be_held_to_real_names(shop):
-    tools = await shop.tools()
-    await tools["query"].briefing("")
-    hints = await tools["query"].hints()
-    pattern = hints.patterns("")["sql"]
+async def error_of(shop, sql):
     with pytest.raises(ToolError) as caught:
-        await shop.rows("SELECT country FROM orders")
-    after = hints.patterns(dump(str(caught.value)))["sql"]
-    assert re.fullmatch(after, "SELECT customers.country FROM customers")
-    assert not re.fullmatch(after, "SELECT country FROM orders")
-    assert len(hints.examples) == 6
-    for _, arguments in hints.examples:
-        assert re.fullmatch(pattern, arguments["sql"])
-        assert (await shop.call("query", arguments)).success
-    good = (
-        "SELECT c.name, COUNT(*) AS total FROM customers c JOIN orders ON orders.customer_id = c.id WHERE name = 'a b'"
+        await shop.rows(sql)
+    return str(caught.value)
+
+
+async def test_the_briefing_lists_the_values_of_categories_only(shop):
+    shop.run(
+        "CREATE TABLE staff (role TEXT, password TEXT, phone TEXT, remark TEXT)",
+        *["INSERT INTO staff VALUES ('it''s me', 'Summer24', '11987654321', 'a */ b')"] * 3,
     )
+    text = await (await shop.tools())["query"].briefing("")
+    assert "country text /* 'Brazil', 'France' */" in text and "'it''s me'" in text
+    assert not any(value in text for value in ("Zoë", "Summer24", "11987654321", "a */ b"))
+    for settings in ({"approval": "ask"}, {"mend": False}):
+        assert "Brazil" not in await (await shop.tools(**settings))["query"].briefing("")
+
+
+async def test_a_draft_can_be_held_to_real_names(shop):
+    own = await hints(shop)
+    assert own.patterns("division by zero", ()) == {}
+    pattern = own.patterns(await error_of(shop, "SELECT country FROM orders"), ())["sql"]
+    good = "SELECT c.country, COUNT(*) AS n_all FROM customers c JOIN orders ON orders.customer_id = c.id"
     assert re.fullmatch(pattern, good)
-    for old, new in [("c.name", "c.surname"), ("orders.customer_id", "orders.name"), ("customers", "clients")]:
+    for old, new in [
+        ("c.country", "country"),
+        ("c.id", "c.key"),
+        ("orders.customer_id", "orders.name"),
+        ("customers", "clients"),
+    ]:
         assert not re.fullmatch(pattern, good.replace(old, new))
+    assert not re.fullmatch(own.patterns("", ["customers.country"])["sql"], good)
 
 
-async def test_a_clue_names_the_column_of_a_value_unless_reading_needs_consent(shop):
-    question = "Which customers live in BRAZIL?"
-    assert await (await hints(shop)).clue(question) == "customers.country = 'Brazil'"
-    assert await (await hints(shop)).clue("Which customers are there?") == ""
-    assert await (await hints(shop, approval="ask")).clue(question) == ""
-    assert await (await hints(shop, per_action={"query": {"approval": "deny"}})).clue(question) == ""
+@pytest.mark.parametrize(
+    ("sql", "lack"),
+    [
+        ("SELECT count(*) FROM employees", Lack("employees", True)),
+        ("SELECT phone_number FROM customers", Lack("phone_number", False)),
+        ("SELECT count(*) FROM customer", None),
+        ("SELECT customer_name FROM customers", None),
+        ("SELECT country FROM orders", None),
+    ],
+)
+async def test_a_name_is_lacking_only_if_nothing_is_like_it(shop, sql, lack):
+    assert (await hints(shop)).lack(await error_of(shop, sql)) == lack
 
 
-async def test_no_clue_tells_that_a_word_is_a_password(shop):
+async def test_keys_are_known_by_an_arguments_name_and_in_a_query(shop):
+    own = await hints(shop)
+    assert [own.key_for(name) for name in ("order", "orderId", "customer_id", "to", "")] == [
+        *("orders.id", "orders.id", "customers.id", "", "")
+    ]
+    assert own.outputs({"sql": "SELECT o.customer_id FROM orders o WHERE id = 1"}) == ["customers.id"]
+    assert own.outputs({"sql": "SELECT max(id) AS last FROM orders"}) == ["orders.id"]
+    assert own.filters({"sql": "DELETE FROM orders WHERE customer_id = 7"}) == [Filter("orders.customer_id", "7", True)]
+    assert own.filters({"sql": "no query"}) == own.outputs({}) == []
+
+
+async def test_a_stored_value_that_a_request_names_is_found_unless_reading_needs_consent(shop):
+    shop.run("INSERT INTO customers VALUES (4, 'Café Sol', 'IT'), (5, 'Longest', 'IT')")
+    own, question = await hints(shop), "Which customers live in BRAZIL?"
+    assert own.named_values(question) == ["customers.country = 'Brazil'"]
+    assert own.named_values("what did cafe sol buy in IT?") == [
+        "customers.name = 'Café Sol'",
+        "customers.country = 'IT'",
+    ]
+    assert own.named_values("Which customers have had it the longest?") == []
+    assert (await hints(shop, approval="ask")).named_values(question) == []
+    assert (await hints(shop, per_action={"query": {"approval": "deny"}})).named_values(question) == []
+
+
+async def test_nothing_tells_that_a_word_is_a_password(shop):
     shop.run("CREATE TABLE staff (country TEXT, password TEXT)", "INSERT INTO staff VALUES ('Peru', 'Summer24')")
-    assert await (await hints(shop)).clue("Who joined in Peru in Summer24?") == "staff.country = 'Peru'"
+    assert (await hints(shop)).named_values("Who joined in Peru in Summer24?") == ["staff.country = 'Peru'"]

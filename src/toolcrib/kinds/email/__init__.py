@@ -62,7 +62,8 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
 
     description = f"{config.description.strip()}\nSend an e-mail, with files attached if needed.".strip()
     tool = Tool(config.name, "send", description, object_schema(_ARGUMENTS, ["to", "subject", "body"]), run)
-    return [replace(tool, triggers=_TRIGGERS, preview=preview, identity=identity, rule_values=rule_values)]
+    tool = replace(tool, triggers=_TRIGGERS, files_argument="attachments")
+    return [replace(tool, preview=preview, identity=identity, rule_values=rule_values)]
 
 
 async def _server(config: EmailConfig, setup: Setup) -> Server:

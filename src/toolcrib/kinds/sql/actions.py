@@ -5,13 +5,15 @@ from functools import cache, partial
 from importlib.resources import files
 
 from toolcrib.core.errors import ToolError
+from toolcrib.core.hints import Hints, Role
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Tool
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.hints.empty_results import with_stored_values
-from toolcrib.kinds.sql.hints.small_models import SmallModelHints
+from toolcrib.kinds.sql.hints.sample import Sampler
+from toolcrib.kinds.sql.hints.small_models import SqlHints
 from toolcrib.kinds.sql.outline import fitting, most_alike, outline, search, table_line
 from toolcrib.kinds.sql.schema import Schema
 from toolcrib.kinds.sql.writes import Write, identity
@@ -46,8 +48,11 @@ def open_tools(database: Database) -> list[Tool]:
         statement = await database.check(arguments["sql"], write=True)
         return {"sql": statement.text, **await Write(database, statement, statement.tokens).preview(context)}
 
-    config, hints = database.config, SmallModelHints(database)
-    tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database))
+    def hints(role: Role) -> Hints | None:
+        return SqlHints(role, database, sampler.sample) if sampler.sample else None
+
+    config, sampler = database.config, Sampler(database)
+    tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database, sampler))
     takes_sql = arguments_schema({"sql": _TEXT}, ["sql"])
     tools = [
         tool(
@@ -55,14 +60,14 @@ def open_tools(database: Database) -> list[Tool]:
             "List tables and their columns: by search words, or by table names.",
             arguments_schema({"search": _TEXT, "tables": {"type": "array", "items": _TEXT}}, []),
             partial(_schema, database),
-            hints=hints.for_schema,
+            hints=partial(hints, "schema"),
         ),
         tool(
             "query",
             f"Answer a question about the data with one {_PRODUCTS[database.address.dialect]} SELECT.",
             takes_sql,
             query,
-            hints=hints.for_query,
+            hints=partial(hints, "query"),
         ),
         tool(
             "export",
@@ -70,13 +75,14 @@ def open_tools(database: Database) -> list[Tool]:
             arguments_schema({"sql": _TEXT, "filename": _TEXT}, ["sql", "filename"]),
             export,
             timeout=EXPORT_TIMEOUT,
-            hints=hints.for_export,
+            hints=partial(hints, "export"),
         ),
     ]
     if config.writes:
         description = "Change rows with one INSERT, UPDATE or DELETE."
         same = partial(identity, database.address.dialect)
-        tools.append(tool("execute", description, takes_sql, execute, effect="write", preview=preview, identity=same))
+        writer = tool("execute", description, takes_sql, execute, effect="write", preview=preview, identity=same)
+        tools.append(replace(writer, hints=partial(hints, "execute")))
     return [replace(made, description=f"{made.description} {config.description}".strip()) for made in tools]
 
 
@@ -108,14 +114,16 @@ def _look_up(schema: Schema, names: list[str], words: str, room: int) -> Result:
     return Result.ok(data, " ".join(notices))
 
 
-async def _briefing(database: Database, question: str) -> str:
+async def _briefing(database: Database, sampler: Sampler, question: str) -> str:
     name, room = database.config.name, database.config.max_schema_chars
     try:
-        schema = await database.schema()
+        schema = (await sampler.current()).schema
     except ToolError as error:
         return _prompt("unreachable").format(name=name, product=_PRODUCTS[database.address.dialect], error=error)
     lines, others = await in_thread(lambda: outline(schema, question, room))
-    text = _prompt("tables").format(name=name, product=schema.product, tables="\n".join(lines) or "(none)")
+    # In the form in which models have most often seen a schema.
+    tables = "\n".join(f"CREATE TABLE {line.replace('(', ' (', 1)};" for line in lines)
+    text = _prompt("tables").format(name=name, product=schema.product, tables=tables or "(none)")
     if others or any(" more columns)" in line for line in lines):
         some = ", ".join(fitting((table.sql for table in others), room // 4)) or "none"
         text += "\n" + _prompt("more_tables").format(name=name, count=len(others), some=some)

@@ -62,13 +62,13 @@ def most_alike(question: str, items: Sequence[T], text: Callable[[T], str]) -> l
 
 def table_line(table: Table, question: str | None = None) -> str:
     """Given a question, a very wide table keeps its keys and the columns that fit the question best."""
-    notes = {table.primary_key[0]: " PK"} if len(table.primary_key) == 1 else {}
-    ends = [f"PK({', '.join(table.primary_key)})"] if len(table.primary_key) > 1 else []
+    notes = {table.primary_key[0]: " PRIMARY KEY"} if len(table.primary_key) == 1 else {}
+    ends = [f"PRIMARY KEY ({', '.join(table.primary_key)})"] if len(table.primary_key) > 1 else []
     for key in table.foreign_keys:
         if len(key.columns) == 1:
-            notes[key.columns[0]] = f"{notes.get(key.columns[0], '')} -> {key.table}.{key.references[0]}"
+            notes[key.columns[0]] = f"{notes.get(key.columns[0], '')} REFERENCES {key.table}({key.references[0]})"
         else:
-            ends.append(f"({', '.join(key.columns)}) -> {key.table}({', '.join(key.references)})")
+            ends.append(f"FOREIGN KEY ({', '.join(key.columns)}) REFERENCES {key.table}({', '.join(key.references)})")
     columns: Sequence[Column] = table.columns
     if question is not None and len(columns) > _MAX_COLUMNS:
         ends.append(f"and {len(columns) - _MAX_COLUMNS} more columns")

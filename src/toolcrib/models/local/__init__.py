@@ -1,55 +1,64 @@
 """The embedded model as a wire. It runs in a child process, which `process` looks after."""
 
 import re
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
 from toolcrib.core.errors import ContextOverflow, ModelError, Unavailable
 from toolcrib.core.extras import install_command
+from toolcrib.core.messages import Message, ToolSpec
 from toolcrib.core.model import Reply, Request
 from toolcrib.core.model_settings import ModelConfig
-from toolcrib.core.values import Json, JsonObject
+from toolcrib.core.values import JsonObject
+from toolcrib.models.calls import cut_off, read_call
+from toolcrib.models.local.jobs import Job
 from toolcrib.models.local.process import process_for
+from toolcrib.models.modes.transcript import callable_tools
 from toolcrib.models.providers import Provider
-from toolcrib.models.schemas import for_decoding
-from toolcrib.models.wire import CALL_TAG
+from toolcrib.models.schemas import for_decoding, for_reading
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-# The first retry has the error to go by and stays greedy. Later ones need chance to get anywhere new.
-_RETRY_TEMPERATURE = 0.7
+_PACKAGES = ("huggingface_hub", "llguidance", "onnx", "onnxruntime", "psutil", "safetensors")
 
 
 class Embedded:
     def __init__(self, name: str, config: ModelConfig, provider: Provider, root: Path) -> None:
-        if not all(map(find_spec, ("mistralrs", "huggingface_hub", "psutil"))):
+        if not all(map(find_spec, _PACKAGES)):
             raise Unavailable(f"{name} needs the embedded runtime. Run `{install_command('local')}`.")
         self._name = name
         self._config = config
-        self._max_tokens = provider.max_tokens
+        self._provider = provider
         self._root = root
 
     async def send(self, request: Request, schema: JsonObject | None = None) -> Reply:
-        return _reply(await self._run(request, words=schema or _answer_shape(request)))
-
-    async def write(self, request: Request, calls: JsonObject | None, *, words: bool) -> Reply:
-        return _reply(await self._run(request, calls=calls, words=words and (_answer_shape(request) or "prose")))
-
-    async def call_probability(self, request: Request) -> float:
-        return float((await self._run(request, peek=True))["call_probability"])
-
-    async def _run(self, request: Request, **held_to: Json) -> JsonObject:
-        job = {
-            "messages": [{"role": message.role, "content": message.text} for message in request.messages],
-            "max_tokens": self._max_tokens,
-            "temperature": self._config.temperature or (_RETRY_TEMPERATURE if request.failures > 1 else 0),
-            "tag": CALL_TAG,
-            **held_to,
-        }
+        job = self._job(request, self._provider.max_tokens or self._provider.context)
         end = await process_for(self._source()).generate(job, request, self._config.timeout)
         if "error" in end:
-            kind = ContextOverflow if "sequence length" in end["error"] else ModelError
-            raise kind(f"{self._name} failed: {end['error']}")
-        return end
+            raise (ContextOverflow if end.get("overflow") else ModelError)(f"{self._name} failed: {end['error']}")
+        calls = tuple(read_call("", name, arguments) for name, arguments in end["calls"])
+        if end["cut"]:
+            return Reply(end["reply"], cut_off(calls), "length", **end["usage"])
+        return Reply(end["reply"], calls, **end["usage"])
+
+    async def warm(self, request: Request) -> None:
+        """Returns once the model is loaded. It goes on reading the request."""
+        await process_for(self._source()).generate(self._job(request, 0), request, self._config.timeout, wait=False)
+
+    def _job(self, request: Request, max_tokens: int) -> JsonObject:
+        allowed, temperature = request.allowed, self._config.temperature
+        shaped = allowed.words is True and request.answer_schema
+        job = Job(
+            list(map(_message, request.messages)),
+            self._provider.context,
+            max_tokens,
+            temperature or request.temperature or 0,
+            list(map(_tool, request.tools)),
+            callable_tools(request),
+            allowed.most_calls,
+            for_decoding(shaped) if shaped else allowed.words,
+        )
+        return asdict(job)
 
     async def aclose(self) -> None:
         """The weights stay loaded for the next workspace; the child ends with this process."""
@@ -62,12 +71,14 @@ class Embedded:
             return str(path.absolute())
         if _HUB_ID.fullmatch(model) and not model.lower().endswith(".gguf"):
             return model
-        raise Unavailable(f'{path} does not exist, and "{model}" is not a Hugging Face id such as Qwen/Qwen3-1.7B.')
+        raise Unavailable(f'{path} does not exist, and "{model}" is not a Hugging Face id such as owner/name.')
 
 
-def _answer_shape(request: Request) -> JsonObject | None:
-    return request.answer_schema and for_decoding(request.answer_schema)
+def _message(message: Message) -> JsonObject:
+    calls = [{"type": "function", "function": {"name": one.name, "arguments": one.arguments}} for one in message.calls]
+    return {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
 
 
-def _reply(end: JsonObject) -> Reply:
-    return Reply(end["reply"], (), "length" if end["cut"] else "done", end["tokens_in"], end["tokens_out"])
+def _tool(tool: ToolSpec) -> JsonObject:
+    function = {"name": tool.name, "description": tool.description, "parameters": for_reading(tool.parameters)}
+    return {"type": "function", "function": function}

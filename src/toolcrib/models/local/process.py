@@ -1,7 +1,7 @@
 """The child process that holds a model: one for each model, started on first use and given one job at a time.
 
-mistralrs holds the interpreter lock while it loads, logs to the terminal, and cannot be interrupted. In a thread it
-would freeze the event loop and Ctrl-C.
+The runtimes hold the interpreter lock while they load, log to the terminal, and cannot be interrupted. In a thread
+they would freeze the event loop and Ctrl-C.
 """
 
 import asyncio
@@ -32,8 +32,8 @@ class ModelProcess:
         self._unavailable = ""
         atexit.register(self._kill)
 
-    async def generate(self, job: JsonObject, request: Request, timeout: float) -> JsonObject:
-        """The job's last event. `timeout` leaves out loading and waiting for other jobs."""
+    async def generate(self, job: JsonObject, request: Request, timeout: float, *, wait: bool = True) -> JsonObject:
+        """The job's last event, or without `wait` its first. `timeout` leaves out loading and queueing."""
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[JsonObject] = asyncio.Queue()
         abandoned = threading.Event()
@@ -48,23 +48,24 @@ class ModelProcess:
             while True:
                 async with asyncio.timeout(limit):
                     event = await events.get()
-                if request.on_loading and loading != ("notice" in event):
+                if request.on_loading and loading != ("notice" in event and "text" not in event):
                     request.on_loading(loading := not loading)
                 if "unavailable" in event:
                     raise Unavailable(event["unavailable"])
-                if "reply" in event or "error" in event:
+                if "reply" in event or "error" in event or ("text" in event and not wait):
                     return event
                 if "text" in event:
                     limit = timeout
                     if request.on_text and event["text"]:
                         request.on_text(event["text"])
-                elif request.on_notice:
+                if "notice" in event and request.on_notice:
                     request.on_notice(event["notice"])
         except TimeoutError:
             self._kill()
             raise ModelError(f"{self._source} wrote nothing for {timeout:g} seconds; raise its timeout.") from None
         finally:
-            abandoned.set()
+            if wait:
+                abandoned.set()
 
     def _take_turn(self, job: JsonObject, emit: Callable[[JsonObject], None], abandoned: threading.Event) -> None:
         with self._turn:

@@ -1,25 +1,21 @@
-"""A model's files: finding or downloading them, and loading them through a cache of quantised weights."""
+"""An embedded model's files: finding or downloading them, and keeping what they are converted to."""
 
 import hashlib
 import json
 import os
-import platform
 import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+import psutil
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from toolcrib.core.errors import Unavailable
 
 _FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*", "model*.safetensors*"]
-# Binds on a GPU only; for a CPU, see `worker`.
-_KEPT_PROMPTS = 4
 
 
 def locate(source: str, notify: Callable[[str], None]) -> Path:
@@ -32,62 +28,51 @@ def locate(source: str, notify: Callable[[str], None]) -> Path:
             f"{source} is not a model: give a .gguf file, or a folder or Hugging Face id that has config.json, "
             "tokenizer.json and model.safetensors."
         )
+    if path.is_dir():
+        require_memory(source, sum(file.stat().st_size for file in path.glob("model*.safetensors")))
     return path
 
 
-def load(source: str, path: Path, notify: Callable[[str], None]) -> Any:
-    from mistralrs import Runner, Which
-
-    def run(which: Any, **more: Any) -> Any:
-        return Runner(which, max_seqs=1, prefix_cache_n=_KEPT_PROMPTS, token_source="none", **more)
-
-    if path.is_file():
-        notify(f"Loading {source}.")
-        return run(Which.GGUF(quantized_model_id=str(path.parent), quantized_filename=path.name))
-    quantisation = _quantisation()
-    cached = _cache_folder(path, quantisation)
-    notify(f"Loading {source}." if cached.is_dir() else f"Loading {source}; the first time takes longer.")
-    # A cache that is damaged, full or read-only costs time, and must not cost the model.
-    with suppress(OSError, ValueError):
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{cached}.lock"):
-            if shards := sorted(map(str, cached.glob("*.uqff"))):
-                with suppress(ValueError):
-                    return run(Which.Plain(model_id=str(cached), from_uqff=shards))
-            partial = Path(f"{cached}.partial")
-            for stale in (cached, partial):
-                shutil.rmtree(stale, ignore_errors=True)
-            partial.mkdir()
-            try:
-                which = Which.Plain(model_id=str(path), write_uqff=str(partial / "weights.uqff"))
-                runner = run(which, in_situ_quant=quantisation)
-                _publish(partial, cached)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-            return runner
-    return run(Which.Plain(model_id=str(path)), in_situ_quant=quantisation)
-
-
-def _quantisation() -> str:
-    """8 bits lose least, but on x86 the runtime's fast 8-bit kernels need VNNI, and its 4-bit ones only AVX2."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return "Q8_0"
-    processor = Path("/proc/cpuinfo")
-    return "Q8_0" if processor.is_file() and b"_vnni" in processor.read_bytes() else "Q4K"
-
-
-def _publish(partial: Path, cached: Path) -> None:
-    for file in partial.iterdir():
-        with file.open("r+b") as stream:
-            os.fsync(stream.fileno())
-    partial.rename(cached)
-
-
-def _cache_folder(path: Path, quantisation: str) -> Path:
+def converted(path: Path, version: object, convert: Callable[[Path], None]) -> Path:
+    """The folder that `convert` has filled for these weights, which it does once."""
     files = sorted(file for pattern in _FILES for file in path.glob(pattern))
-    identity = [version("mistralrs"), [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
+    identity = [version, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-    return user_cache_path("toolcrib", appauthor=False) / "weights" / f"{quantisation}-{digest}"
+    folder = user_cache_path("toolcrib", appauthor=False) / "weights" / digest
+    partial = Path(f"{folder}.partial")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.is_dir():
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                try:
+                    convert(partial)
+                    for file in partial.iterdir():
+                        with file.open("r+b") as stream:
+                            os.fsync(stream.fileno())
+                    partial.rename(folder)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise Unavailable(f"its 8-bit weights cannot be written to {folder.parent}: {error.strerror}.") from None
+    return folder
+
+
+def require_memory(source: str, weight_bytes: int) -> None:
+    """So that the next model of a list takes over, before this one is downloaded or makes the machine swap."""
+    # Files hold 16 bits a weight and memory 8. The rest is for the attention cache and the runtime.
+    needed, free = weight_bytes * 0.6 + 1.5e9 * min(weight_bytes / 3e9, 1), _free_memory()
+    if needed > free:
+        raise Unavailable(f"{source} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free.")
+
+
+def _free_memory() -> int:
+    free = int(psutil.virtual_memory().available)
+    # In a container, that figure is the host's.
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
 
 
 def _complete(folder: Path) -> bool:
@@ -108,10 +93,14 @@ def _from_hub(repository: str, notify: Callable[[str], None]) -> Path:
     try:
         # One request with no retries, so that a fallback takes over at once where the hub is out of reach.
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, "config.json"), timeout=10)
-        notify(f"Downloading {repository} from Hugging Face.")
+        files = hub.snapshot_download(repository, allow_patterns=_FILES, dry_run=True)
+        require_memory(repository, size := sum(file.file_size or 0 for file in files))
+        notify(f"Downloading {repository} from Hugging Face ({size / 1e9:.1f} GB).")
         folder = Path(hub.snapshot_download(repository, allow_patterns=_FILES))
         print("\n", file=sys.stderr)  # The progress bars leave the cursor above their last line.
         return folder
+    except Unavailable:
+        raise
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):

@@ -1,7 +1,7 @@
 """The constrained mode: decoding is held to a JSON Schema of the offered calls or an answer.
 
 The answer is one more tool, `reply`. Asked instead to choose between calling and answering, a small model answers,
-and makes the facts up. Our own runtime allows more than a JSON Schema, and has its own form of the mode: `embedded`.
+and makes the facts up. The embedded model needs none of this, as a grammar can hold it to its own call format.
 """
 
 import json
@@ -12,32 +12,14 @@ from functools import cache, partial
 
 from toolcrib.core.messages import Call, Message, ToolSpec
 from toolcrib.core.model import Reply, Request
-from toolcrib.core.values import Json, JsonObject, parse_calls
+from toolcrib.core.values import Json, JsonObject, object_schema, parse_calls
 from toolcrib.models.calls import cut_off, read_call
-from toolcrib.models.modes import embedded, tagged
+from toolcrib.models.modes import tagged
 from toolcrib.models.modes.native import calls_written_as_text
 from toolcrib.models.modes.prose import Prose, without_thinking
-from toolcrib.models.modes.retries import (
-    any_failed,
-    failed_with_hints,
-    fresh_start,
-    retry_for,
-    with_examples,
-    without_spares,
-)
-from toolcrib.models.modes.transcript import (
-    Style,
-    calls_schema,
-    described,
-    inert,
-    list_of,
-    object_of,
-    prompt,
-    responses,
-    retell,
-    spaced,
-)
-from toolcrib.models.wire import Runtime, Wire
+from toolcrib.models.modes.transcript import Style, callable_tools, inert, prompt, responses, retell, spaced
+from toolcrib.models.schemas import for_reading
+from toolcrib.models.wire import Wire
 
 # Whole characters of a JSON string: an escape, or the two escapes of a surrogate pair, is never split.
 _CHARACTERS = re.compile(
@@ -48,35 +30,19 @@ _BROKEN = "The reply was not in the required JSON format, so nothing ran. Write 
 
 
 async def complete(wire: Wire, request: Request) -> Reply:
-    if request.hints:
-        request = replace(request, tools=without_spares(request))
     if not request.tools:
         return await tagged.complete(wire, request)
-    if isinstance(wire, Runtime):
-        return await embedded.complete(wire, request)
     answer = "reply"
     while any(tool.name == answer for tool in request.tools):
         answer += "_to_user"
     prose = Prose(request.on_text) if request.on_text else None
-
-    async def attempt(messages: Sequence[Message], tools: Sequence[ToolSpec], *, words: bool, failures: int) -> Reply:
-        on_text = _AnswerStream(answer, prose.feed).feed if prose else None
-        told = retell(with_examples(replace(request, messages=messages)), _style(answer))
-        sent = replace(request, messages=told, tools=(), on_text=on_text, failures=failures)
-        reply = await wire.send(sent, _schema(answer if words else "", tools))
-        text, calls = _read(answer, without_thinking(reply.text), request.tools)
-        return replace(reply, text=text, calls=calls if reply.stop == "done" else cut_off(calls), state=None)
-
-    if again := failed_with_hints(request):
-        reply = await attempt(fresh_start(request.messages), again, words=False, failures=request.failures)
-    else:
-        reply = await attempt(request.messages, request.tools, words=True, failures=request.failures)
-    if not reply.text and (retry := retry_for(request, reply.calls)):
-        second = await attempt(retry.messages, retry.tools, words=retry.words, failures=retry.failures)
-        reply = second.with_usage(reply.usage + second.usage)
+    on_text = _AnswerStream(answer, prose.feed).feed if prose else None
+    sent = replace(request, messages=retell(request, _style(answer)), tools=(), on_text=on_text)
+    reply = await wire.send(sent, _schema(answer, request))
+    text, calls = _read(answer, without_thinking(reply.text), request.tools)
     if prose:
-        prose.finish(reply.text)
-    return reply
+        prose.finish(text)
+    return replace(reply, text=text, calls=calls if reply.stop == "done" else cut_off(calls), state=None)
 
 
 @cache
@@ -140,27 +106,35 @@ def _call(item: Json) -> Call:
     return Call("", "", {}, _BROKEN)
 
 
-def _schema(answer: str, tools: Sequence[ToolSpec]) -> JsonObject:
-    """With no `answer`, only calls."""
-    words = list_of(object_of(name={"const": answer}, arguments=object_of(answer={"type": "string"})), 1)
-    choices = [*([calls_schema(tools)] if tools else ()), *([words] if answer else ())]
-    return object_of(tool_calls={"anyOf": choices} if len(choices) > 1 else choices[0])
+def _schema(answer: str, request: Request) -> JsonObject:
+    def calls(tools: dict[str, JsonObject], most: int) -> JsonObject:
+        # The name comes first, so that the tool is chosen before its arguments.
+        items = [_object_of(name={"const": name}, arguments=arguments) for name, arguments in tools.items()]
+        return {"type": "array", "items": {"anyOf": items}, "minItems": 1, "maxItems": most}
+
+    tools, words = callable_tools(request), request.allowed.words
+    choices = [calls(tools, request.allowed.most_calls)] if tools else []
+    if words:
+        choices.append(calls({answer: _object_of(answer={"type": "string"} if words is True else {"enum": words})}, 1))
+    return _object_of(tool_calls={"anyOf": choices} if len(choices) > 1 else choices[0])
+
+
+def _object_of(**properties: Json) -> JsonObject:
+    return object_schema(properties, list(properties))
 
 
 @cache
 def _style(answer: str) -> Style:
-    return Style(partial(_tools, answer), partial(_turn, answer), partial(_results, answer))
+    return Style(partial(_tools, answer), partial(_turn, answer), lambda said: responses(one.text for one in said))
 
 
 def _tools(answer: str, tools: Sequence[ToolSpec]) -> str:
-    return prompt("constrained").format(tools="\n".join(described(tools)), answer=answer)
+    shown = (
+        {"name": one.name, "description": one.description, "parameters": for_reading(one.parameters)} for one in tools
+    )
+    return prompt("constrained").format(tools=inert("\n".join(map(spaced, shown))), answer=answer)
 
 
 def _turn(answer: str, message: Message) -> str:
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
     return spaced({"tool_calls": calls or [{"name": answer, "arguments": {"answer": inert(message.text)}}]})
-
-
-def _results(answer: str, results: Sequence[Message], question: str) -> str:
-    template = prompt("after_error" if any_failed(results) else "after_results")
-    return template.format(results=responses(result.text for result in results), answer=answer, question=question)

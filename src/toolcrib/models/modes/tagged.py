@@ -43,7 +43,7 @@ def _turn(message: Message) -> str:
     return "\n".join([inert(message.text), *requests]).strip()
 
 
-def _results(results: Sequence[Message], question: str) -> str:
+def _results(results: Sequence[Message]) -> str:
     return "\n".join(f"<tool-result>{inert(result.text)}</tool-result>" for result in results)
 
 

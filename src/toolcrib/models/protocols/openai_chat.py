@@ -22,7 +22,7 @@ class ChatCompletions(RemoteWire):
     def _configure(self, fields: JsonObject) -> None:
         fields = {self._provider.max_tokens_field: self._provider.max_tokens} | fields
         self._cap = next((fields[key] for key in ("max_tokens", "max_completion_tokens") if fields.get(key)), None)
-        self._head = opening(fields)
+        self._head, self._sets_temperature = opening(fields), fields.get("temperature") is not None
         self._streaming = b',"stream":true'
         if "stream_options" not in fields:
             self._streaming += b',"stream_options":{"include_usage":true}'
@@ -37,6 +37,8 @@ class ChatCompletions(RemoteWire):
                 f"{self._name} would silently drop part of this request of about {estimate} tokens, as its context "
                 f"is {self._provider.context}. Raise OLLAMA_CONTEXT_LENGTH on the server and set `context` to match."
             )
+        if request.temperature is not None and not self._sets_temperature:
+            parts += b',"temperature":', encode(request.temperature)
         if schema:
             response_format = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
             parts += b',"response_format":', encode(response_format)

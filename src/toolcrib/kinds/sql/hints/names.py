@@ -27,6 +27,11 @@ def is_about_a_name(message: str) -> bool:
     return any(pattern.search(message) for pattern in (_TABLE, _COLUMN, _AMBIGUOUS, _QUALIFIER))
 
 
+def unknown_name(message: str) -> tuple[str, bool]:
+    """The name that the database does not know, if any, and whether it is meant as a table."""
+    return (table, True) if (table := _name_in(message, _TABLE)) else (_name_in(message, _COLUMN).rstrip("."), False)
+
+
 def hint(message: str, statement: Statement, schema: Schema) -> str:
     if name := _name_in(message, _TABLE):
         return table_hint(name, schema)

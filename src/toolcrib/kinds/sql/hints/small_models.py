@@ -1,34 +1,27 @@
-"""What a small model is given to write SQL with: examples, clues to stored values, and the real names."""
+"""What can be told of a small model's query from the schema alone, and a pattern that holds one to real names.
+
+The parser is imported where it is used, as it is slow to import and a run may not need it.
+"""
 
 import re
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
-from importlib.resources import files
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.messages import ToolHints
+from toolcrib.core.hints import Filter, Lack, Role
+from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.drivers import Session
-from toolcrib.kinds.sql.outline import fitting, is_number, is_text, table_line
-from toolcrib.kinds.sql.schema import Column, Schema, Table
-from toolcrib.search.words import stems
+from toolcrib.kinds.sql.hints.sample import Sample
+from toolcrib.kinds.sql.outline import fitting, is_number, table_line
+from toolcrib.kinds.sql.schema import Column, Table
+from toolcrib.search.words import spaced, stems, words
 
-_SAMPLE_MAX_AGE = 600.0
-_MOST_PLACES = 3
-_MOST_CLUES = 4
-_NAMING = re.compile("name|title", re.IGNORECASE)
-SAMPLE_SECONDS = 2.0
-_ROWS = 5000
-_MOST_CHARS = 60
-_MOST_WORDS = 6
-_QUESTION_CHARS = 1000
-# `US` and `IT` are values only in capitals.
-_SHORT = 3
-# A clue would tell that a word of the question is somebody's password.
-_SECRET = re.compile(r"(?i)passw|pwd|senha|secret(?!ar)|token|api_?key")
+if TYPE_CHECKING:
+    from sqlglot import exp
+
 _MOST_COLUMNS = 500
 _KEYWORDS = (
     "SELECT DISTINCT FROM WHERE GROUP BY HAVING ORDER ASC DESC LIMIT OFFSET JOIN LEFT INNER ON USING AS AND OR NOT IN "
@@ -41,208 +34,118 @@ _FUNCTIONS = (
 ).split()
 # A free word would let any made-up column through as an alias.
 _ALIAS = r"[A-Za-z]{1,2}[0-9]?"
-_UNKNOWN = re.compile(r"""(?:no such column: |Unknown column '|column \\?"?(?=[\w.]+\\?"? does not))([\w.]*\w)""")
-_OUTPUT_NAMES = ("count", "total", "average")
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    table: Table
-    column: Column
-    stored: str
+class SqlHints:
+    role: Role
+    database: Database
+    sample: Sample
 
+    @property
+    def spare(self) -> bool:
+        tables, room = self.sample.schema.tables, self.database.config.max_schema_chars
+        return self.role == "schema" and 0 < len(tables) == len(fitting(map(table_line, tables), room))
 
-Sample = Mapping[str, Sequence[Place]]
-"""By `plain` text."""
+    @property
+    def draftable(self) -> bool:
+        return self.role == "query" and self.database.config.reads_freely
 
+    @property
+    def saves(self) -> bool:
+        return self.role == "export"
 
-class SmallModelHints:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._sample: Sample = {}
-        self._sampled: tuple[Schema, float] | None = None
+    def named_values(self, request: str) -> list[str]:
+        return list(map(self.database.secrets.redact, self.sample.named(request)))
 
-    async def for_schema(self) -> ToolHints:
-        schema, room = self._database.known_schema, self._database.config.max_schema_chars
-        tables = schema.tables if schema else ()
-        return ToolHints(spare=0 < len(tables) == len(fitting(map(table_line, tables), room)))
+    def is_about(self, request: str) -> bool:
+        return any(map(self.sample.is_term, words(request))) or bool(self.sample.named(request))
 
-    async def for_query(self) -> ToolHints:
-        hints, schema = await self.for_export(), self._database.known_schema
-        if not (schema and hints.patterns):
-            return hints
-        examples = [(question, {"sql": sql}) for question, sql in worked_examples(schema)]
-        return replace(hints, examples=examples, clue=self._clue)
+    def filters(self, arguments: JsonObject) -> list[Filter]:
+        from toolcrib.kinds.sql.hints.stored_values import compared
 
-    async def for_export(self) -> ToolHints:
-        schema = self._database.known_schema
-        if not (schema and is_small(schema)):
-            return ToolHints()
-        return ToolHints(patterns=lambda errors: {"sql": query_pattern(schema, unknown_columns(errors))})
+        tree = self._tree(arguments)
+        return [
+            Filter(f"{table.sql}.{column.sql}", value, bool(_key(table, column)))
+            for value, _, table, column in (compared(tree, self.sample.schema) if tree else ())
+        ]
 
-    async def _clue(self, request: str) -> str:
-        schema = self._database.known_schema
-        if not (schema and self._database.config.reads_freely):
-            return ""
-        fresh = self._sampled and self._sampled[0] == schema and time.monotonic() < self._sampled[1]
-        if not fresh:
-            self._sample, self._sampled = {}, (schema, time.monotonic() + _SAMPLE_MAX_AGE)
+    def outputs(self, arguments: JsonObject) -> list[str]:
+        from toolcrib.kinds.sql.columns import Resolver
+
+        if not (tree := self._tree(arguments)):
+            return []
+        resolver, selected = Resolver(tree, self.sample.schema), getattr(tree, "selects", [])
+        found = [resolver.column(column) for one in selected for column in one.walk()]
+        if any(one.is_star for one in selected):
+            found += [(table, column) for table in resolver.tables().values() for column in table.columns]
+        return [key for stored in found if stored and (key := _key(*stored))]
+
+    def key_for(self, argument: str) -> str:
+        *named, last = spaced(argument).casefold().split() or [""]
+        thing = "".join(named if named and last in ("id", "number") else [*named, last])
+        for table in self.sample.schema.tables:
+            key = table.column(table.primary_key[0].strip('"`')) if len(table.primary_key) == 1 else None
+            if key and is_number(key) and not set(stems(thing)).isdisjoint(stems(_joined(table.name))):
+                return f"{table.sql}.{key.sql}"
+        return ""
+
+    def lack(self, error: str) -> Lack | None:
+        from toolcrib.kinds.sql.hints.names import unknown_name
+
+        name, is_table = unknown_name(error.partition(". ")[0])
+        tables = self.sample.schema.tables
+        known = [_joined(name) for table in tables for name in (table.name, *(one.name for one in table.columns))]
+        if len(name) < 3 or get_close_matches(_joined(name), known, n=1, cutoff=0.8):
+            return None
+        # "phone_number" is lacking even where some column is a number, but "customer_name" is only misspelt.
+        return None if all(map(self.sample.is_term, spaced(name).split())) else Lack(name, is_table)
+
+    def patterns(self, errors: str, without: Collection[str]) -> Mapping[str, str]:
+        from toolcrib.kinds.sql.hints.names import unknown_name
+
+        unknown = {unknown_name(error.partition(". ")[0])[0].lower() for error in errors.splitlines()} - {""}
+        tables = [
+            replace(table, columns=tuple(one for one in table.columns if f"{table.sql}.{one.sql}" not in without))
+            for table in self.sample.schema.tables
+        ]
+        fits = sum(len(table.columns) for table in tables) <= _MOST_COLUMNS
+        return {"sql": query_pattern(tables, unknown)} if fits and (unknown or without) else {}
+
+    def _tree(self, arguments: JsonObject) -> "exp.Expr | None":
+        from toolcrib.kinds.sql.guard import check
+
+        for write in (False, True) if isinstance(sql := arguments.get("sql"), str) else ():
             with suppress(ToolError):
-                self._sample = await self._database.look(lambda one: read_sample(one, schema), 2 * SAMPLE_SECONDS)
-        values = named_values(request, schema, self._sample)[:_MOST_CLUES]
-        clue = "; ".join(" or ".join(map(_comparison, places[:_MOST_PLACES])) for places in values)
-        return self._database.secrets.redact(clue)
+                return check(str(sql), self.database.address.dialect, write=write).tree
+        return None
 
 
-def _comparison(place: Place) -> str:
-    text = place.stored.replace("'", "''")
-    return f"{place.table.sql}.{place.column.sql} = '{text}'"
+def _key(table: Table, column: Column) -> str:
+    """The key that a column is, or refers to."""
+    for key in table.foreign_keys:
+        if key.columns == (column.sql,):
+            return f"{key.table}.{key.references[0]}"
+    return f"{table.sql}.{column.sql}" if table.primary_key == (column.sql,) else ""
 
 
-@lru_cache(maxsize=16)
-def worked_examples(schema: Schema) -> tuple[tuple[str, str], ...]:
-    """Everyday questions with their queries, over the schema's own tables. One that has no place there is left out."""
-    names = next(_related(schema), {})
-    for found in (_measured(schema), _grouped(schema)):
-        # Each on another table where there is one, so that no table's columns are all that the model has seen.
-        choices = list(found)
-        names |= next(
-            (one for one in choices if not set(one.values()) & set(names.values())), choices[0] if choices else {}
-        )
-    examples = []
-    for question, sql in _shapes():
-        if set(re.findall(r"{(\w+)}", sql)) <= names.keys():
-            words = {key: in_words(name) for key, name in names.items()}
-            plurals = {f"{key}s": word if word.endswith("s") else f"{word}s" for key, word in words.items()}
-            examples.append((question.format(**words, **plurals), sql.format(**names)))
-    return tuple(examples)
+def _joined(name: str) -> str:
+    return spaced(name).casefold().replace(" ", "")
 
 
-@cache
-def _shapes() -> list[list[str]]:
-    text = (files("toolcrib.kinds.sql") / "prompts" / "query_shapes.txt").read_text(encoding="utf-8")
-    return [shape.splitlines() for shape in text.strip().split("\n\n")]
-
-
-def _plain(table: Table) -> list[Column]:
-    keys = {*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)}
-    return [column for column in table.columns if column.sql not in keys and not column.name.lower().endswith("id")]
-
-
-def _label(table: Table) -> Column | None:
-    """The column by which people would name a row."""
-    texts = [column for column in _plain(table) if is_text(column)]
-    return next((column for column in texts if _NAMING.search(column.name)), texts[0] if texts else None)
-
-
-def _measured(schema: Schema) -> Iterator[dict[str, str]]:
-    for table in sorted(schema.tables, key=lambda table: not any(_NAMING.search(c.name) for c in table.columns)):
-        label, numbers = _label(table), [column for column in _plain(table) if is_number(column)]
-        if label and numbers:
-            yield {"table": table.sql, "label": label.sql, "number": numbers[0].sql}
-
-
-def _grouped(schema: Schema) -> Iterator[dict[str, str]]:
-    for table in schema.tables:
-        if kinds := [column for column in _plain(table) if is_text(column) and not _NAMING.search(column.name)]:
-            yield {"other": table.sql, "kind": kinds[0].sql}
-
-
-def _related(schema: Schema) -> Iterator[dict[str, str]]:
-    pairs = [
-        (child, key, parent, label)
-        for child in schema.tables
-        for key in child.foreign_keys
-        for parent in schema.named(key.table)[:1]
-        if len(key.columns) == 1 and parent is not child and (label := _label(parent))
-    ]
-    for child, key, parent, label in sorted(pairs, key=lambda pair: _label(pair[0]) is None):
-        shown = _label(child) or child.columns[0]
-        names = {"child": child.sql, "shown": shown.sql, "key": key.columns[0]}
-        yield names | {"parent": parent.sql, "title": label.sql, "target": key.references[0]}
-
-
-def plain(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.casefold()))
-
-
-def in_words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2]))).lower()
-
-
-def read_sample(session: Session, schema: Schema) -> Sample:
-    """From the first rows of each table, for as long as the time lasts. A view may be slow to give even those."""
-    sample: dict[str, list[Place]] = {}
-    deadline = time.monotonic() + SAMPLE_SECONDS
-    for table in schema.tables:
-        columns = [column for column in table.columns if is_text(column) and not _SECRET.search(column.name)]
-        if table.is_view or not columns or time.monotonic() > deadline:
-            continue
-        cells = ", ".join(f"substr({column.sql}, 1, {_MOST_CHARS + 1})" for column in columns)
-        rows = list(session.run(f"SELECT {cells} FROM {table.sql} LIMIT {_ROWS}").rows)
-        for column, values in zip(columns, zip(*rows, strict=True), strict=False):
-            for value in dict.fromkeys(values):
-                if isinstance(value, str) and len(value) <= _MOST_CHARS and any(map(str.isalpha, value)):
-                    sample.setdefault(plain(value), []).append(Place(table, column, value))
-    return sample
-
-
-def named_values(question: str, schema: Schema, sample: Sample) -> list[list[Place]]:
-    """For each stored value that the question names, where it is stored."""
-    text, found = question[:_QUESTION_CHARS], []
-    names = (name for table in schema.tables for name in (table.name, *(column.name for column in table.columns)))
-    known = {stem for name in names for word in in_words(name).split() for stem in stems(word)}
-    for typed, places in _matches(text, sample):
-        marked = re.search(rf"['\"]{re.escape(typed)}|\w\W+{re.escape(typed)}", text) and not typed.islower()
-        # A song may be called "Longest", and a column's name may be some row's value.
-        ordinary = typed.islower() and not any(place.stored.islower() for place in places)
-        if marked or not (ordinary or all(known.intersection(stems(word)) for word in plain(typed).split())):
-            found.append(places)
-    return found
-
-
-def _matches(question: str, sample: Sample) -> Iterator[tuple[str, list[Place]]]:
-    """Each longest run of the question's words that is a stored value, as typed, with where it is stored."""
-    words, start = re.findall(r"\w+", question), 0
-    while start < len(words):
-        for end in range(min(len(words), start + _MOST_WORDS), start, -1):
-            typed = " ".join(words[start:end])
-            # A capital that opens the question says nothing.
-            if places := [p for p in sample.get(typed.casefold(), ()) if _is_meant(typed, p.stored, first=not start)]:
-                yield typed, places
-                start = end - 1
-                break
-        start += 1
-
-
-def _is_meant(typed: str, stored: str, *, first: bool) -> bool:
-    if len(typed) <= _SHORT:
-        return len(typed) > 1 and typed == stored.strip() and not (first and typed.istitle())
-    return True
-
-
-def is_small(schema: Schema) -> bool:
-    """Whether its names fit in one expression."""
-    return 0 < sum(len(table.columns) for table in schema.tables) <= _MOST_COLUMNS
-
-
-def unknown_columns(errors: str) -> set[str]:
-    return {name.rpartition(".")[2].lower() for name in _UNKNOWN.findall(errors)}
-
-
-def query_pattern(schema: Schema, misplaced: Collection[str]) -> str:
+def query_pattern(schema: Sequence[Table], misplaced: Collection[str]) -> str:
     """For queries that use only real names. A `misplaced` column may be written only after a table or an alias."""
-    names = [column for table in schema.tables for column in table.columns]
-    bare = _any_of(column.sql for column in names if column.name.lower() not in misplaced)
-    columns = _any_of(column.sql for column in names)
-    tables = [rf"{_any_of([t.sql])}(\.(\*|{_any_of(column.sql for column in t.columns)}))?" for t in schema.tables]
+    names = [column.sql for table in schema for column in table.columns if column.name.lower() not in misplaced]
+    columns = _any_of(column.sql for table in schema for column in table.columns)
+    tables = [rf"{_any_of([t.sql])}(\.(\*|{_any_of(column.sql for column in t.columns)}))?" for t in schema]
     aliased = rf"{_ALIAS}(\.(\*|{columns}))?"
-    word = "|".join([_any_of([*_KEYWORDS, *_OUTPUT_NAMES]), *tables, bare, aliased, r"[0-9]+(\.[0-9]+)?"])
+    labels = r"(AS|ORDER BY|HAVING) [A-Za-z_]+"
+    word = "|".join([_any_of(_KEYWORDS), *tables, _any_of(names), aliased, labels, r"[0-9]+(\.[0-9]+)?"])
     function = _any_of([*_FUNCTIONS, *map(str.upper, _FUNCTIONS)])
     between = r"[ \n,()*+/<>=!|%-]"
     return rf"^SELECT (({word}){between}|{function}\(|'[^']*'|{between})*({word})?;?$"
 
 
-def _any_of(words: Iterable[str]) -> str:
-    escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", word) for word in dict.fromkeys(words))
+def _any_of(texts: Iterable[str]) -> str:
+    escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", word) for word in dict.fromkeys(texts))
     return f"({'|'.join(escaped)})"

@@ -52,7 +52,7 @@ def misses(session: Session, sql: str, schema: Schema, dialect: str, bound: Mapp
         tree = sqlglot.parse_one(sql, read=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return
-    for written, test, table, column in islice(_compared(tree, schema), _MOST_VALUES):
+    for written, test, table, column in islice(compared(tree, schema), _MOST_VALUES):
         parameter = written[1:] if written[:1] == ":" and written[1:] in bound else ""
         value = bound[parameter] if parameter else written
         spellings, others = _near(session, value, test, table, column, dialect)
@@ -98,7 +98,7 @@ def _literal(text: str, dialect: str) -> str:
     return exp.Literal.string(text).sql(dialect)
 
 
-def _compared(tree: exp.Expr, schema: Schema) -> Iterator[tuple[str, str, Table, Column]]:
+def compared(tree: exp.Expr, schema: Schema) -> Iterator[tuple[str, str, Table, Column]]:
     """Each value that a column is required to match, with the operator."""
     resolver = Resolver(tree, schema)
     for test in tree.find_all(exp.EQ, exp.In, exp.Like, exp.ILike):

@@ -1,0 +1,64 @@
+"""What a tool that runs the model's own queries knows about them, for the help that small models get."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from toolcrib.core.values import JsonObject
+
+Role = Literal["schema", "query", "export", "execute"]
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A value that a query requires of a column."""
+
+    column: str
+    value: str
+    is_id: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Lack:
+    """A name that a query needs, with nothing like it anywhere in the data."""
+
+    name: str
+    is_table: bool
+
+
+class Hints(Protocol):
+    @property
+    def spare(self) -> bool:
+        """The system prompt already says all that a call could, so offering the tool would only distract."""
+
+    @property
+    def draftable(self) -> bool:
+        """A call only reads, asks nobody and leaves nothing behind, so that several drafts of one may run."""
+
+    @property
+    def saves(self) -> bool:
+        """A call saves a query's rows to a file."""
+
+    def named_values(self, request: str) -> list[str]:
+        """Where each stored value that the request names is, as a condition."""
+
+    def is_about(self, request: str) -> bool:
+        """Whether the request has a word for any table, column or stored value."""
+
+    def filters(self, arguments: JsonObject) -> list[Filter]: ...
+
+    def outputs(self, arguments: JsonObject) -> list[str]:
+        """The keys that a query selects, each as `key_for` names it."""
+
+    def key_for(self, argument: str) -> str:
+        """The whole-number key, such as orders.id, that another tool's argument of this name takes. Empty for none."""
+
+    def lack(self, error: str) -> Lack | None: ...
+
+    def patterns(self, errors: str, without: Collection[str]) -> Mapping[str, str]:
+        """After errors about names, or to rule columns out: regular expressions by argument, of real names only."""
+
+
+def clue(hints: Iterable[Hints], request: str) -> str:
+    found = [value for one in hints if one.draftable for value in one.named_values(request)]
+    return f"Stored values that the request names: {'; '.join(found)}" if found else ""

@@ -1,0 +1,38 @@
+"""The demo shop, with a scripted model that gets the help for small models."""
+
+import pytest
+
+from toolcrib.starter import build_shop
+from toolcrib.testing import ScriptedModel
+
+MANIFEST = """
+tools:
+  - {name: shop, kind: sql, url: "sqlite:///shop.db", writes: true}
+  - {name: refund, kind: http, method: POST, url: "http://127.0.0.1:9/orders/{{ order }}/refunds"}
+  - {name: mail, kind: email, sender: shop@example.com, outbox: outbox}
+  - {name: send, function: sample.send}
+  - {name: echo, function: sample.echo, effect: read}
+agents:
+  - {name: analyst, description: Asks the database., tools: [shop.query, shop.export, shop.schema]}
+  - {name: clerk, tools: [shop, refund, mail], instructions: We open on weekdays at nine.}
+  - {name: payer, description: Pays., tools: [send]}
+  - {name: parrot, description: Repeats., tools: [echo]}
+  - {name: manager, tools: [analyst, parrot, payer]}
+  - {name: hasty, tools: [shop.query], limits: {steps: 2}}
+"""
+
+
+@pytest.fixture
+def ask(site):
+    """Gives the run and the model's requests. Every step of the script must be used."""
+    build_shop(site.folder / "shop.db")
+    site.write(MANIFEST)
+
+    async def ask(agent, prompt, *script, trusted=True, **options):
+        with ScriptedModel(*script, small=True, trusted=trusted) as model:
+            async with site.open(model) as crib:
+                run = await crib.run(agent, prompt, **options)
+                assert await crib.get_run(run.id) == run
+        return run, model.requests
+
+    return ask
