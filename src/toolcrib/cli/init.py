@@ -13,6 +13,7 @@ from toolcrib.core.errors import ManifestError, Unavailable, UsageError
 from toolcrib.core.extras import install_command
 
 _DEMO_QUESTION = "Which country has the most customers?"
+_DEMO_ACTION = "E-mail Bar Stella that their order is ready."
 
 
 def demo(
@@ -26,7 +27,7 @@ def demo(
     web: Annotated[bool, typer.Option("--web", help="Open the console on it in a browser instead.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --web. 0 takes any free port.")] = 0,
 ) -> None:
-    """Build a small shop database, and have the embedded model answer a question about it."""
+    """Build a small shop database, and have the embedded model answer a question and write an e-mail."""
     from toolcrib.cli.context import open_context
     from toolcrib.starter import write_starter
 
@@ -42,14 +43,21 @@ def demo(
         path = write_starter(path)
     if not model and (missing := _runtime_missing(path)):
         raise Unavailable(f"{missing}\nOr name another model, as in: toolcrib demo --model ollama:qwen3")
+    if tour := question == _DEMO_QUESTION and not as_json:
+        _add_outbox(path)
     with open_context(path, None, as_json) as context:
+        agent = "assistant" if (tour := tour and "assistant" in context.crib.manifest.agents) else "query_expert"
         context.terminal.note(f"A shop with customers, products and orders is set up in {path}.")
-        context.terminal.note(f"\n> {question}", "bold")
-        run = context.follow(context.crib.run, "query_expert", question, model=model)
-        if as_json or not context.terminal.interactive or run.status == "failed":
-            context.end(run)
-        context.show(run)
-        context.chat("query_expert", run.session_id, model)
+        session = None
+        for prompt in [question, _DEMO_ACTION] if tour else [question]:
+            context.terminal.note(f"\n> {prompt}", "bold")
+            run = context.follow(context.crib.run, agent, prompt, session=session, model=model)
+            if as_json or run.status == "failed" or not (tour or context.terminal.interactive):
+                context.end(run)
+            context.show(run)
+            session = run.session_id
+        if context.terminal.interactive:
+            context.chat(agent, session, model)
 
 
 def _open_console(path: Path, port: int) -> None:
@@ -88,7 +96,7 @@ def _unedited(path: Path) -> bool:
 
 def _runtime_missing(path: Path) -> str:
     """An edited manifest may well name another model."""
-    if find_spec("mistralrs") or not _unedited(path):
+    if find_spec("llguidance") or not _unedited(path):
         return ""
     return f"The embedded model needs the extra `local`. To install it:\n  {install_command('local')}"
 
