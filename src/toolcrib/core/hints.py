@@ -48,7 +48,7 @@ class Hints(Protocol):
     def filters(self, arguments: JsonObject) -> list[Filter]: ...
 
     def outputs(self, arguments: JsonObject) -> list[str]:
-        """The keys that a query selects, each as `key_for` names it."""
+        """For each column of a query's result, its key as `key_for` names it, or else its SQL. Empty if not known."""
 
     def key_for(self, argument: str) -> str:
         """The whole-number key, such as orders.id, that another tool's argument of this name takes. Empty for none."""

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import MAX_PREC, Context, Decimal
 from typing import Any, NoReturn
 
@@ -100,6 +100,15 @@ def map_scalars(value: Json, change: Callable[[Json], Json]) -> Json:
     if isinstance(value, dict):
         return {key: map_scalars(item, change) for key, item in value.items()}
     return [map_scalars(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
+def scalars(value: Json) -> Iterator[str]:
+    """Each text and number in `value`, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from scalars(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:

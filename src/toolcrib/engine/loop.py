@@ -50,7 +50,8 @@ class AgentLoop:
             elif turn and not turn.steps and not turn.feedback:
                 self._answer(turn)
             elif turn and self._results_are_the_answer(turn):
-                self.recorder.note(run, "run.finished", {"status": "completed", **results_as_they_are(turn.steps)})
+                data = {"status": "completed", **results_as_they_are(turn.steps), **doubt_of(run)}
+                self.recorder.note(run, "run.finished", data)
             elif why := self.budget.exhausted():
                 self._finish("limit", account(run, why))
             else:
@@ -104,7 +105,7 @@ class AgentLoop:
     def _results_are_the_answer(self, turn: Turn) -> bool:
         agent = self.talk.agent
         own = [step.tool in agent.members and step.result and step.result.success for step in turn.steps]
-        return agent.config.tool_results == "raw" and bool(own) and all(own)
+        return agent.config.tool_results == "raw" and not turn.needed_by and bool(own) and all(own)
 
     def _finish(self, status: RunStatus, text: str, cause: Cause | None = None) -> None:
         data = {"status": status, "text": self.drive.manifest.secrets.redact(text), **doubt_of(self.run)}

@@ -35,7 +35,7 @@ async def test_the_majority_wins_and_three_results_make_a_doubt(ask):
     run, requests = await ask("analyst", ORDERS, wrong, COUNT, COUNT, "120.")
     assert (run.doubt, run.calls[-1].data["rows"], requests[2].temperature) == (None, [[120]], 0.7)
     run, _ = await ask("analyst", ORDERS, wrong, COUNT, other, "20.")
-    assert run.doubt == "uncertain_query" and run.text.startswith("20.\n\n[Toolcrib] No two drafts")
+    assert run.doubt == "uncertain_query" and run.text.startswith("20.\n\n[Toolcrib] No second draft")
 
 
 async def test_a_failed_query_is_answered_with_its_error_and_real_names(ask):
@@ -118,3 +118,20 @@ async def test_an_untrusted_small_model_sees_no_identifier(ask, site, rows):
     _, requests = await ask("analyst", "List the leads of ana@example.com", every, every, "Here.", trusted=False)
     assert "<PHONE_" in said(requests[-1])
     assert not any("119876543" in said(one) or "ana@" in said(one) for one in requests)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agree"),
+    [
+        ("'a', 1 UNION SELECT 'b', 2", "2.0, 'b' UNION SELECT 1, 'a'", True),
+        ("'a', 1 UNION SELECT 'b', 2", "'a', 2 UNION SELECT 'b', 1", False),
+        ("10.0 / 3", "round(10.0 / 3, 2)", True),
+        ("0.001", "0.004", False),
+        (f"'{'9' * 400}'", f"'{'9' * 400}'", True),
+    ],
+    ids=["order", "pairing", "rounding", "small", "huge"],
+)
+async def test_results_agree_by_their_rows(ask, first, second, agree):
+    drafts = [query(f"SELECT {one}") for one in (first, second, *[first] * (not agree))]
+    run, _ = await ask("analyst", ORDERS, *drafts, "So.")
+    assert len(run.calls) == len(drafts)

@@ -31,12 +31,13 @@ async def error_of(shop, sql):
 
 async def test_the_briefing_lists_the_values_of_categories_only(shop):
     shop.run(
-        "CREATE TABLE staff (role TEXT, password TEXT, phone TEXT, remark TEXT)",
-        *["INSERT INTO staff VALUES ('it''s me', 'Summer24', '11987654321', 'a */ b')"] * 3,
+        "CREATE TABLE staff (role TEXT, password TEXT, phone TEXT, remark TEXT, door_pin TEXT)",
+        *["INSERT INTO staff VALUES ('it''s me', 'Summer24', '11987654321', 'a */ b', '4821')"] * 3,
     )
+    shop.run("INSERT INTO customers VALUES (4, 'Rui', 'France')")
     text = await (await shop.tools())["query"].briefing("")
     assert "country text /* 'Brazil', 'France' */" in text and "'it''s me'" in text
-    assert not any(value in text for value in ("Zoë", "Summer24", "11987654321", "a */ b"))
+    assert not any(value in text for value in ("Zoë", "Summer24", "11987654321", "a */ b", "4821"))
     for settings in ({"approval": "ask"}, {"mend": False}):
         assert "Brazil" not in await (await shop.tools(**settings))["query"].briefing("")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from toolcrib.core.model import Allowed
 from toolcrib.engine.small_models.drafter import Drafter
-from toolcrib.engine.small_models.origins import NO_BLANKS, Unknown, figures
+from toolcrib.engine.small_models.origins import NO_BLANKS, Unknown
 from toolcrib.engine.small_models.queries import count_rows, made_up_id, vote
 from toolcrib.engine.small_models.view import Ask
 from toolcrib.engine.small_models.wording import say
@@ -31,7 +31,7 @@ async def settle_action(drafter: Drafter, draft: Turn, opening: Ask) -> None:
     wanted = max(unknowns, key=lambda one: (one.kind != "blank", one.required))
     drafter.waiting = {"tools": tools, "patterns": blanks | {one.name: "^[0-9]+$" for one in unknowns if one.key}}
     if not await _look_up(drafter, wanted, len(draft.steps)):
-        await drafter.decline("missing_detail", wanted.described)
+        await drafter.decline("missing_detail", wanted.described, " or ".join(tools))
 
 
 def _refuse(drafter: Drafter, draft: Turn, unknowns: list[Unknown]) -> None:
@@ -53,15 +53,14 @@ async def _with_files(drafter: Drafter, draft: Turn) -> Turn:
 
 
 async def _unknowns(drafter: Drafter, draft: Turn) -> list[Unknown]:
+    def found(in_words: str = "") -> list[Unknown]:
+        every = (one for step, tool in writes for one in drafter.sources.unknowns(step.arguments, tool, in_words))
+        return list({one.name: one for one in every}.values())
+
     writes = [(step, tool) for step in draft.steps if (tool := drafter.tool(step)) and tool.effect == "write"]
-    found = {one.name: one for step, tool in writes for one in drafter.sources.unknowns(step.arguments, tool)}
-    if any(one.kind == "derived" for one in found.values()):
-        # "2 weeks" may give 14, and "fifty" 50, if no other argument has used them up.
-        given = [value for step, _ in writes for name, value in step.arguments.items() if name not in found]
-        stated = figures(drafter.request)
-        if stated - figures(given) or figures(await drafter.label("quantities")) - stated:
-            return [one for one in found.values() if one.kind != "derived"]
-    return list(found.values())
+    if any(one.kind == "amount" for one in found()):
+        return found(await drafter.label("quantities"))
+    return found()
 
 
 async def _look_up(drafter: Drafter, wanted: Unknown, calls: int) -> bool:

@@ -1,20 +1,20 @@
 """What Toolcrib adds to a small model's answer: its doubts, and a result that the answer does not do justice to."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from toolcrib.core.documents import Doubt
 from toolcrib.core.messages import OWN_WORDS
 from toolcrib.core.results import Result
 from toolcrib.core.table import Table
-from toolcrib.core.values import Json, JsonObject, dump
-from toolcrib.engine.small_models.origins import scalars
+from toolcrib.core.values import Json, JsonObject, dump, scalars
+from toolcrib.engine.conversation import Conversation
+from toolcrib.engine.small_models.numbers import numbers, readings
 from toolcrib.engine.small_models.view import FEW_ROWS, given_up
 from toolcrib.engine.small_models.wording import say
 from toolcrib.engine.state import RunState, Step, Turn
 from toolcrib.search.words import bounded
 
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _ADDRESS_OR_FILE = re.compile(r"(?i)(?<![\w.+-])(?:[\w.+-]+@[\w-]+(?:\.[\w-]+)+|[\w-]+\.(?:csv|xlsx)\b)")
 _SHOWN_CHARS = 4000
 
@@ -56,26 +56,25 @@ def unused_names(run: RunState) -> list[str]:
     return [name for name in _ADDRESS_OR_FILE.findall(bounded(run.prompt.text)) if name.casefold() not in given]
 
 
-def checked(draft: Turn, run: RunState, earlier: Sequence[RunState]) -> tuple[Doubt | None, str]:
+def checked(draft: Turn, talk: Conversation) -> tuple[Doubt | None, str]:
     """The doubt about an answer to the run's last results, and the note for it."""
+    run, earlier = talk.run, talk.earlier
     shown = "\n\n".join(filter(None, (_laid_out(result.data) for result in last_results(run))))
     if (steps := run.turns[-1].steps if run.turns else []) and all(_failed(step) for step in steps):
         return "failed_call", say("note.failed")
-    if run.turns and (unused := unused_names(run)):
+    if run.turns and (unused := [name for name in unused_names(run) if not ("@" in name and talk.agent.only_reads)]):
         return "unsupported_answer", say("note.unused", names=", ".join(unused))
     if not shown:
         return None, ""
     answer, known = draft.message.text, " ".join(text for one in (*earlier, run) for text in _texts(one))
-    figures = {
-        value for number in _NUMBER.findall(f"{known} {known.replace(',', ' ')}") for value, _ in _readings(number)
-    }
+    figures = {value for number in numbers(f"{known} {known.replace(',', ' ')}") for value, _ in readings(number)}
     figures |= {float(len(table.rows)) for result in last_results(run) if (table := Table.of(result.data))}
-    invented = any(not _is_among(number, figures) for number in _NUMBER.findall(answer))
+    invented = any(not _is_among(number, figures) for number in numbers(answer))
     # "There is no such file" and "The file was read" both tell the user nothing of what is in it.
     news = _terms(" ".join(_cells(result.data) for result in last_results(run))) - _terms(run.prompt.text)
     if has_many_rows(run) and not invented:
         return None, f"{say('note.result')}\n\n{shown}"
-    if invented or (news and news.isdisjoint(_terms(answer))):
+    if invented or (news and not talk.agent.answer_validator and news.isdisjoint(_terms(answer))):
         return "unsupported_answer", f"{say('note.unsupported')} {say('note.result')}\n\n{shown}"
     return None, ""
 
@@ -89,31 +88,19 @@ def _texts(run: RunState) -> Iterator[str]:
 
 
 def _failed(step: Step) -> bool:
-    return step.result is not None and step.result.status == "error"
-
-
-def _readings(number: str) -> Iterator[tuple[float, int]]:
-    """With how many decimal places each has. 1,234 is one figure in English, and another in Italian."""
-    for point, grouping in (".,", ",."):
-        if re.fullmatch(r"\d+(\.\d+)?", plain := number.replace(grouping, "").replace(point, ".")):
-            yield float(plain), len(plain.partition(".")[2])
+    return step.result is not None and step.result.status in ("error", "denied")
 
 
 def _is_among(number: str, figures: set[float]) -> bool:
     """As it is, rounded, or as a list."""
     if "," in number and all(_is_among(part, figures) for part in number.split(",")):
         return True
-    return any(abs(value - figure) < 10**-places for value, places in _readings(number) for figure in figures)
+    return any(abs(value - figure) < 10**-places for value, places in readings(number) for figure in figures)
 
 
 def _terms(text: str) -> set[str]:
     """Words by their start, and numbers by their whole part, so that inflection and rounding do not hide one."""
-    wholes = {
-        str(int(value + half))
-        for number in _NUMBER.findall(text)
-        for value, _ in _readings(number)
-        for half in (0, 0.5)
-    }
+    wholes = {str(int(value + half)) for number in numbers(text) for value, _ in readings(number) for half in (0, 0.5)}
     return wholes | {word[:4] for word in re.findall(r"[^\W\d_]{3,}", text.casefold())}
 
 

@@ -75,7 +75,8 @@ class Drafter:
     @cached_property
     def sources(self) -> Sources:
         runs = [*self.talk.drive.earlier, *reversed([*self.run.lineage()])]
-        return Sources(self.run.view["system"] if self.run.view else "", runs, self.hints)
+        system = self.run.view["system"] if self.run.view else ""
+        return Sources(system, self.talk.agent.config.instructions, runs, self.hints)
 
     @property
     def has_room(self) -> bool:
@@ -131,9 +132,11 @@ class Drafter:
         data = {"draft": number, "doubt": doubt, "note": note, "needed_by": waiting}
         self.talk.drive.recorder.note(self.run, "draft.chosen", {key: value for key, value in data.items() if value})
 
-    async def decline(self, doubt: Doubt, detail: str = "") -> None:
+    async def decline(self, doubt: Doubt, detail: str = "", tool: str = "") -> None:
         """The model says it, in the user's language, and the note says it whatever the model has made of that."""
         detail = self.talk.drive.manifest.secrets.redact(detail)
         request = say("request", request=self.request) if self.run.turns else ""
-        note = f"{request}\n{say(f'decline.{doubt}', detail=detail)}".strip()
-        self.choose(await self.draft(Ask(Allowed(()), note, streamed=True)), doubt, say(f"note.{doubt}", detail=detail))
+        note = f"{request}\n{say(f'decline.{doubt}', detail=detail, tool=tool)}".strip()
+        # A server may ignore what is allowed, and its call is then not taken.
+        if not (draft := await self.draft(Ask(Allowed(()), note, streamed=True))).steps:
+            self.choose(draft, doubt, say(f"note.{doubt}", detail=detail, tool=tool))

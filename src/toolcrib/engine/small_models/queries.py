@@ -143,13 +143,20 @@ def _rows(data: Json) -> list[list[Json]]:
 
 def _agree(first: Turn, second: Turn) -> bool:
     """Whatever the order of rows and columns, and though one shows a column more, such as the count behind a top 3."""
-    one, other = _columns(first), _columns(second)
-    return one <= other or other <= one
+    fewer, more = sorted((_columns(first), _columns(second)), key=len)
+    picked = []
+    for column in fewer:
+        alike = [other for other in more if sorted(other) == sorted(column)]
+        picked += [column] if column in alike else alike[:1]
+    return len(picked) == len(fewer) and sorted(zip(*fewer, strict=False)) == sorted(zip(*picked, strict=False))
 
 
-def _columns(draft: Turn) -> set[tuple[str, ...]]:
+def _columns(draft: Turn) -> list[tuple[str, ...]]:
     def text(cell: Json) -> str:
-        return f"{cell:.2f}" if isinstance(cell, int | float) else str(cell)
+        """One draft may round what the other does not."""
+        if isinstance(cell, float) and not cell.is_integer():
+            return f"{cell:.2f}" if abs(cell) >= 1 else f"{cell:.2g}"
+        return str(int(cell) if isinstance(cell, float) else cell)
 
     tables = (_rows(step.result.data) for step in draft.steps if step.result)
-    return {tuple(sorted(map(text, column))) for rows in tables for column in zip(*rows, strict=True)}
+    return [tuple(map(text, column)) for rows in tables for column in zip(*rows, strict=True)]

@@ -8,7 +8,7 @@ from toolcrib.core.model import Allowed, Request
 from toolcrib.engine.small_models.actions import settle_action
 from toolcrib.engine.small_models.answers import checked, has_many_rows, last_results, unused_names
 from toolcrib.engine.small_models.drafter import Drafter, TurnOver
-from toolcrib.engine.small_models.origins import figures
+from toolcrib.engine.small_models.numbers import figures
 from toolcrib.engine.small_models.queries import real_names, settle_query
 from toolcrib.engine.small_models.view import Ask, gave_up
 from toolcrib.engine.small_models.wording import say
@@ -57,16 +57,17 @@ async def _settle(drafter: Drafter, draft: Turn) -> None:
     reads = list(takewhile(lambda step: not drafter.writes(step.tool), draft.steps))
     if reads and reads != draft.steps and drafter.has_room:
         drafter.refuse(draft.steps, say("too_soon"))
-        drafter.waiting = {"tools": [draft.steps[len(reads)].call.name], "patterns": {}}
+        # Rows may speak against the write, as in "unless it is cancelled". A file cannot.
+        if all(step.call.name in drafter.hints and drafter.hints[step.call.name].saves for step in reads):
+            drafter.waiting = {"tools": [draft.steps[len(reads)].call.name], "patterns": {}}
         allowed = Allowed({step.call.name for step in reads}, words=False, most_calls=len(reads))
         draft = await drafter.draft(replace(_opening(drafter), allowed=allowed))
     if draft.steps and all(map(drafter.repeats, draft.steps)):
         draft = await _instead_of_repeat(drafter, draft)
     if not draft.steps:
-        unchecked = draft.feedback or drafter.talk.agent.answer_validator
-        drafter.choose(draft, *((None, "") if unchecked else checked(draft, drafter.run, drafter.talk.earlier)))
+        drafter.choose(draft, *((None, "") if draft.feedback else checked(draft, drafter.talk)))
     elif any(step.call.problem for step in draft.steps):
-        drafter.choose(draft)
+        await settle_action(drafter, draft, _opening(drafter))
     elif all(step.call.name in drafter.queries for step in draft.steps):
         await settle_query(drafter, draft)
     elif await _is_beside_the_point(drafter, draft):
@@ -101,7 +102,7 @@ async def _is_from_memory(drafter: Drafter, draft: Turn) -> bool:
     earlier = [] if _names_stored_values(drafter) else [run.text for run in talk.earlier]
     told, said = [talk.agent.config.instructions, *earlier], draft.message.text
     news = prefixes(said) - prefixes(drafter.request)
-    if 2 * len(news & prefixes(*told)) > len(news) and figures(said) <= figures([*told, drafter.request]):
+    if 2 * len(news & prefixes(*told)) > len(news) and {*figures(said)} <= {*figures([*told, drafter.request])}:
         return False
     if _names_stored_values(drafter):
         return True

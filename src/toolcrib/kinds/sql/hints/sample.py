@@ -26,7 +26,7 @@ _FEW_CHARS = 150
 _MOST_PLACES = 3
 _MOST_NAMED = 4
 # These would tell that a word of the question is somebody's password.
-_SECRET = re.compile(r"(?i)passw|pwd|senha|secret(?!ar)|token|api_?key")
+_SECRET = re.compile(r"(?i)passw|pwd|senha|secret(?!ar)|token|apikey|\b(pin|key|hash|otp|salt|cvv)\b")
 # Masking knows a run of digits for an identifier only under its column's name, which a comment loses.
 _LISTABLE = re.compile(r"(?!.*(\d\W{0,3}){7})[^\n*@]+")
 
@@ -95,7 +95,7 @@ def _read(session: Session, schema: Schema) -> Iterator[tuple[tuple[str, str], l
     """From the first rows of each table, for as long as the time lasts. A view may be slow to give even those."""
     deadline, room = time.monotonic() + _SECONDS, _MOST_VALUES
     for table in schema.tables:
-        columns = [column for column in table.columns if is_text(column) and not _SECRET.search(column.name)]
+        columns = [column for column in table.columns if is_text(column) and not _SECRET.search(spaced(column.name))]
         if columns and not table.is_view and time.monotonic() < deadline and room > 0:
             cells = ", ".join(f"substr({column.sql}, 1, {_MOST_CHARS + 1})" for column in columns)
             rows = list(session.run(f"SELECT {cells} FROM {table.sql} LIMIT {_ROWS}").rows)
@@ -109,7 +109,7 @@ def _sample(schema: Schema, values: Mapping[tuple[str, str], list[str]]) -> Samp
         stored = values.get((table.sql, column.sql), [])
         distinct = sorted(set(stored))
         # Values that repeat are categories. The others are people, things or text.
-        if not (0 < len(distinct) <= _FEW and 2 * len(distinct) <= len(stored) + 1 and len(stored) > 2):
+        if not (0 < len(distinct) <= _FEW and 2 * len(distinct) <= len(stored)):
             return column
         text = ", ".join(map(_literal, distinct))
         if len(text) > _FEW_CHARS or not all(len(one) <= _MOST_CHARS and _LISTABLE.fullmatch(one) for one in distinct):

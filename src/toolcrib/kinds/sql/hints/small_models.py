@@ -71,15 +71,22 @@ class SqlHints:
         ]
 
     def outputs(self, arguments: JsonObject) -> list[str]:
+        from sqlglot import exp
+
         from toolcrib.kinds.sql.columns import Resolver
 
         if not (tree := self._tree(arguments)):
             return []
-        resolver, selected = Resolver(tree, self.sample.schema), getattr(tree, "selects", [])
-        found = [resolver.column(column) for one in selected for column in one.walk()]
-        if any(one.is_star for one in selected):
-            found += [(table, column) for table in resolver.tables().values() for column in table.columns]
-        return [key for stored in found if stored and (key := _key(*stored))]
+        resolver, origins = Resolver(tree, self.sample.schema), list[str]()
+        for output in getattr(tree, "selects", []):
+            if output.is_star:
+                tables = [table for name, table in resolver.tables().items() if output.text("table") in ("", name)]
+                origins += [_key(table, column) or column.sql for table in tables for column in table.columns]
+            elif (column := output.find(exp.Column)) and not output.find(exp.Count):
+                origins.append((_key(*stored) or column.sql()) if (stored := resolver.column(column)) else "")
+            else:
+                origins.append(output.sql())
+        return origins
 
     def key_for(self, argument: str) -> str:
         *named, last = spaced(argument).casefold().split() or [""]
