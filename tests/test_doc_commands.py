@@ -71,9 +71,7 @@ def test_the_readme_leads_from_an_empty_folder_to_an_approved_write(site):
     with ScriptedServer(*script) as model, WebServer().on("POST /orders/120/refunds", {"ok": True}) as billing:
         assert site.cli(*words(init)).returncode == 0
         (manifest,) = blocks(readme, "yaml")
-        site.write(
-            manifest.replace("ollama:qwen3", scripted(model)).replace("https://billing.example.com", billing.url)
-        )
+        site.write(re.sub(r"local:\S+", scripted(model), manifest).replace("https://billing.example.com", billing.url))
         subprocess.run(secret, shell=True, cwd=site.folder, check=True)
         seen, shown = [], ""
         for line in steps:

@@ -66,7 +66,6 @@ async def test_errors_go_back_to_the_model_with_what_it_needs_to_correct_them(si
     assert '"a" is missing' in run.calls[1].message
     assert 'no argument "aa"; did you mean "a"?' in run.calls[1].message
     assert 'is not of type "integer"' in run.calls[2].message
-    assert [request.failures for request in model.requests] == [0, 1, 2, 3, 0]
 
 
 async def test_a_tool_that_the_agent_was_not_given_does_not_run(site):

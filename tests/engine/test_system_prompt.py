@@ -58,10 +58,11 @@ async def test_the_model_is_told_the_time_the_channel_and_which_tools_ask(site):
     assert "approval" not in boss
 
 
-async def test_the_first_run_of_a_process_gets_the_hints_for_small_models(tmp_path):
+async def test_a_large_model_too_is_shown_stored_values(tmp_path):
     async with Workspace.open(write_starter(tmp_path), models={"default": (model := ScriptedModel("Hi."))}) as crib:
-        await crib.run("query_expert", "Which country has the most customers?")
-    assert model.requests[0].hints["shop_query"].examples
+        await crib.run("query_expert", "What did bar stella order?")
+    system = model.requests[0].messages[0].text
+    assert "status text /* 'cancelled', 'open', 'shipped' */" in system and "customers.name = 'Bar Stella'" in system
 
 
 def test_nested_details_are_filled_in_and_check_warns_of_a_near_miss(site):

@@ -175,7 +175,7 @@ async def test_a_database_gets_the_text_that_the_model_wrote_and_the_result_is_t
         wanted.append((written, sql))
     async with site.open(**models) as crib:
         for name, (written, sql) in zip(models, wanted, strict=True):
-            [made] = (await crib.run("clerk", "Customers in Brazil or called Li, in a.csv", model=name)).calls
+            [made] = (await crib.run("clerk", "Customers 1 and 2, in Brazil or called Li, in a.csv", model=name)).calls
             assert made.arguments == written.arguments
             # The model's filter is also in what counts a write's rows, and in MySQL's check that a text is a query.
             checks = ("SELECT count(*) FROM (SELECT 1 ", "PREPARE ")

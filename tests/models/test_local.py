@@ -27,10 +27,13 @@ def runtime(monkeypatch):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    weights, hub = pytest.importorskip("toolcrib.models.local.weights"), pytest.importorskip("huggingface_hub")
+    weights, hub = (
+        pytest.importorskip("toolcrib.models.local.weights"),
+        pytest.importorskip("huggingface_hub.constants"),
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("HF_HUB_CACHE", hub.constants.HF_HUB_CACHE)
+        patch.setenv("HF_HUB_CACHE", hub.HF_HUB_CACHE)
         try:
             yield weights.locate(TINY, print)
         except Unavailable:

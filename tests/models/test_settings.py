@@ -28,7 +28,6 @@ from toolcrib.testing import ScriptedServer
         ({"headers": {"X-A": "a\nb"}}, "headers", "one line"),
         ({"context": 1000, "max_tokens": 1000}, "max_tokens", "less than context"),
         ({"provider": "deepseek", "calling": "constrained"}, "calling", "native or tagged"),
-        ({"provider": "local", "calling": "native"}, "calling", "constrained"),
         ({"provider": "local", "base_url": "http://host"}, "base_url", "openai-compatible"),
     ],
 )

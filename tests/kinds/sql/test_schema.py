@@ -19,11 +19,11 @@ async def test_the_briefing_has_the_dialect_and_the_keys(shop):
     first, *lines = (await briefing(shop)).splitlines()
     assert {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MariaDB"}[shop.dialect] in first
     assert lines == [
-        "customers(id int PK, name text, country text)",
-        "names(name text) view",
-        "orders(id int PK, customer_id int -> customers.id, total decimal)",
-        "parts(a int, b int, PK(b, a))",
-        "uses(x int, y int, (y, x) -> parts(b, a))",
+        "CREATE TABLE customers (id int PRIMARY KEY, name text, country text);",
+        "CREATE TABLE names (name text) view;",
+        "CREATE TABLE orders (id int PRIMARY KEY, customer_id int REFERENCES customers(id), total decimal);",
+        "CREATE TABLE parts (a int, b int, PRIMARY KEY (b, a));",
+        "CREATE TABLE uses (x int, y int, FOREIGN KEY (y, x) REFERENCES parts(b, a));",
     ]
 
 
@@ -31,9 +31,9 @@ async def test_names_are_quoted_where_the_dialect_needs_it(shop):
     quote = "`" if shop.dialect == "mysql" else '"'
     shop.run('CREATE TABLE "OrderLines" ("unitPrice" INT, "order" INT, "a b" INT)'.replace('"', quote))
     line = {
-        "sqlite": 'OrderLines(unitPrice int, "order" int, "a b" int)',
-        "postgres": '"OrderLines"("unitPrice" int, "order" int, "a b" int)',
-        "mysql": "OrderLines(unitPrice int, `order` int, `a b` int)",
+        "sqlite": 'OrderLines (unitPrice int, "order" int, "a b" int)',
+        "postgres": '"OrderLines" ("unitPrice" int, "order" int, "a b" int)',
+        "mysql": "OrderLines (unitPrice int, `order` int, `a b` int)",
     }[shop.dialect]
     assert (await shop.call("schema", {"tables": ["orderlines"]})).data["tables"] == [line]
     table, columns = line[:-1].replace(" int", "").split("(")
@@ -55,9 +55,9 @@ async def test_a_chosen_schema_is_listed_and_queried(shop):
         """COMMENT ON COLUMN "Bill ing".invoices.s IS 'as of today'""",
     )
     listed = await shop.call("schema", {}, schema="Bill ing")
-    assert listed.data["tables"] == ["invoices(s enum('Open','paid') /* as of today */)"]
+    assert listed.data["tables"] == ["invoices (s enum('Open','paid') /* as of today */)"]
     assert await shop.rows("SELECT count(*) FROM invoices", schema="Bill ing") == [[0]]
-    assert '"Bill ing".invoices(' in await briefing(shop)
+    assert '"Bill ing".invoices (' in await briefing(shop)
     with pytest.raises(ToolError, match='no schema "billing"'):
         await shop.rows("SELECT 1", schema="billing")
 
@@ -72,12 +72,12 @@ async def test_600_tables_are_searched_and_not_dumped(shop):
     tools = await shop.tools()
     text = await tools["query"].briefing("What did the last zoo delivery weigh?")
     assert len(text) < 4500
-    assert text.splitlines()[1].startswith("zoo_deliveries(")
-    assert "\ncustomers(" in text
+    assert text.splitlines()[1].startswith("CREATE TABLE zoo_deliveries (")
+    assert "TABLE customers (" in text
     assert "shop_schema" in text
-    assert (await tools["query"].briefing("Rows in area_598?")).splitlines()[1].startswith("area_598(")
+    assert (await tools["query"].briefing("Rows in area_598?")).splitlines()[1].startswith("CREATE TABLE area_598 (")
     found = await tools["schema"].run({"search": "weights"}, CallContext())
-    assert found.data["tables"] == ["zoo_deliveries(weight int, buyer int -> customers.id)"]
+    assert found.data["tables"] == ["zoo_deliveries (weight int, buyer int REFERENCES customers(id))"]
     everything = await tools["schema"].run({}, CallContext())
     assert len(str(everything.data)) < 10_000
     assert "more tables" in everything.message
@@ -87,7 +87,7 @@ async def test_600_tables_are_searched_and_not_dumped(shop):
 async def test_a_very_wide_table_keeps_the_columns_that_fit_the_question(shop):
     shop.run(f"CREATE TABLE wide ({', '.join(f'field_{number} INT' for number in range(900))}, salary INT)")
     text = await briefing(shop, "Top salaries?")
-    assert "wide(salary int" in text
+    assert "wide (salary int" in text
     assert len(text) < 4500
 
 
@@ -100,13 +100,13 @@ async def test_the_briefing_is_cached_until_a_look_up_shows_it_stale(shop):
     assert await tools["query"].briefing("another") == before
     with pytest.raises(ToolError, match="Did you mean refunds"):
         await tools["schema"].run({"tables": ["refund"]}, CallContext())
-    assert "refunds(" in await tools["query"].briefing("another")
+    assert "refunds (" in await tools["query"].briefing("another")
 
 
 @only("sqlite")
 async def test_a_broken_view_does_not_hide_the_rest(shop):
     shop.run("CREATE VIEW stale AS SELECT * FROM dropped")
-    assert "orders(" in await briefing(shop)
+    assert "orders (" in await briefing(shop)
 
 
 @only("sqlite")

@@ -122,7 +122,7 @@ async def _briefing(database: Database, sampler: Sampler, question: str) -> str:
         return _prompt("unreachable").format(name=name, product=_PRODUCTS[database.address.dialect], error=error)
     lines, others = await in_thread(lambda: outline(schema, question, room))
     # In the form in which models have most often seen a schema.
-    tables = "\n".join(f"CREATE TABLE {line.replace('(', ' (', 1)};" for line in lines)
+    tables = "\n".join(f"CREATE TABLE {line};" for line in lines)
     text = _prompt("tables").format(name=name, product=schema.product, tables=tables or "(none)")
     if others or any(" more columns)" in line for line in lines):
         some = ", ".join(fitting((table.sql for table in others), room // 4)) or "none"

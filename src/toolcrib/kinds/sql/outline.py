@@ -78,7 +78,7 @@ def table_line(table: Table, question: str | None = None) -> str:
         f"{column.sql} {_short_type(column.type)}".rstrip() + notes.get(column.sql, "") + _remark(column.comment)
         for column in columns
     ]
-    return f"{table.sql}({', '.join(parts + ends)}){' view' if table.is_view else ''}{_remark(table.comment)}"
+    return f"{table.sql} ({', '.join(parts + ends)}){' view' if table.is_view else ''}{_remark(table.comment)}"
 
 
 def is_text(column: Column) -> bool:
