@@ -73,3 +73,8 @@ async def test_a_manager_asks_another_expert_when_one_gives_up_and_experts_get_t
     assert (run.text, run.doubt, requests[3].allowed.tools) == ("Thursday.", None, {"parrot", "payer"})
     assert "Leia as notas" in requests[1].messages[-1].text
     assert not any("cannot tell" in message.text for message in requests[-1].messages)
+
+
+async def test_a_printed_cell_stays_text(ask):
+    run, _ = await ask("analyst", "List the orders", *twice("SELECT '[a](http://b) | c' FROM orders"), "Here.")
+    assert "| \\[a](http://b) \\| c |" in run.text

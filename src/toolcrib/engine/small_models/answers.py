@@ -116,7 +116,8 @@ def _laid_out(data: Json) -> str:
 
     def cell(value: Json) -> str:
         text = "" if value is None else value if isinstance(value, str) else dump(value)
-        return " ".join(text.split()).replace("|", "\\|")
+        # Or a stored text could be a link or an image where the answer is shown as Markdown.
+        return re.sub(r"[\\|\[<]", r"\\\g<0>", " ".join(text.split()))
 
     if table := Table.of(data):
         lines = [table.columns, ["---"] * len(table.columns), *table.rows]
