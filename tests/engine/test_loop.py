@@ -60,7 +60,7 @@ async def test_writes_of_one_turn_run_in_the_order_given(site):
 
 
 async def test_errors_go_back_to_the_model_with_what_it_needs_to_correct_them(site):
-    run, model = await ask(site, call("ad", a=1), call("add", aa="x"), call("add", a="x"), call("add", a=1), "2")
+    run, _ = await ask(site, call("ad", a=1), call("add", aa="x"), call("add", a="x"), call("add", a=1), "2")
     assert [c.status for c in run.calls] == ["error", "error", "error", "ok"]
     assert 'did you mean "add"' in run.calls[0].message
     assert '"a" is missing' in run.calls[1].message

@@ -26,7 +26,21 @@ class Lack:
     is_table: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Examples:
+    """Worked examples on an invented database, each by its question."""
+
+    tables: str
+    calls: Mapping[str, JsonObject]
+    places: Mapping[str, str]
+    """What the question is about, and after a colon where that is stored, or "none"."""
+
+
 class Hints(Protocol):
+    @property
+    def is_whole(self) -> bool:
+        """The system prompt describes all of the data."""
+
     @property
     def spare(self) -> bool:
         """The system prompt already says all that a call could, so offering the tool would only distract."""
@@ -39,6 +53,9 @@ class Hints(Protocol):
     def saves(self) -> bool:
         """A call saves a query's rows to a file."""
 
+    @property
+    def examples(self) -> Examples: ...
+
     def named_values(self, request: str) -> list[str]:
         """Where each stored value that the request names is, as a condition."""
 
@@ -46,6 +63,12 @@ class Hints(Protocol):
         """Whether the request has a word for any table, column or stored value."""
 
     def filters(self, arguments: JsonObject) -> list[Filter]: ...
+
+    def wrong_link(self, arguments: JsonObject) -> str:
+        """The error for a query that matches the ids of different things."""
+
+    def idle_tables(self, arguments: JsonObject) -> list[str]:
+        """Those that a query joins and takes nothing from."""
 
     def outputs(self, arguments: JsonObject) -> list[str]:
         """For each column of a query's result, its key as `key_for` names it, or else its SQL. Empty if not known."""

@@ -141,14 +141,14 @@ class Conversation:
                 problems.append(f"{'' if named else f'{name}: '}{str(error).rstrip('.')}.")
         raise ModelError(" ".join(problems))
 
-    async def warm(self, shape: Shape) -> None:
-        """Load an embedded model, and have it start to read what every request to this agent begins with."""
+    async def warm(self, shapes: Callable[[Request], list[Request]]) -> None:
+        """Load an embedded model, and have it start to read what the requests to this agent begin with."""
         for candidate in self._candidates():
             with suppress(ModelError, Unavailable):
                 if isinstance(model := self.drive.models.model(candidate), WiredModel) and model.embedded:
                     system, tools = await self._prepare(model.small), () if self.agent.selector else self.agent.specs
                     request = Request([system, self.run.prompt], tools, on_notice=self._notify)
-                    await model.warm(shape(request) if model.small else request)
+                    await model.warm(*shapes(request) if model.small else [request])
                 return
 
     def _candidates(self) -> list[Candidate]:

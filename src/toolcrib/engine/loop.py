@@ -17,7 +17,7 @@ from toolcrib.engine.answers import results_as_they_are, with_doubt
 from toolcrib.engine.blocked_identifiers import blocked_in, markers_in
 from toolcrib.engine.conversation import Conversation, Drive, Shape
 from toolcrib.engine.limits import Budget, ModelClock, account
-from toolcrib.engine.small_models import Drafter, doubt_of, first_request, take_turn, with_notes
+from toolcrib.engine.small_models import Drafter, doubt_of, first_requests, take_turn, with_notes
 from toolcrib.engine.state import RunState, Step, Turn
 from toolcrib.engine.team import Agent, reads_only
 
@@ -59,7 +59,7 @@ class AgentLoop:
         await self.recorder.commit()
 
     async def warm(self) -> None:
-        await self.talk.warm(partial(first_request, Drafter(self.talk, self.budget, self._reply, self._run_calls)))
+        await self.talk.warm(partial(first_requests, Drafter(self.talk, self.budget, self._reply, self._run_calls)))
 
     async def _take_turn(self) -> None:
         try:

@@ -21,6 +21,8 @@ from toolcrib.manifest import Manifest
 from toolcrib.privacy import safe_cut
 
 DETAIL = re.compile(r"\{\{\s*client\.([\w-]+)((?:\.[\w-]+)*)\s*\}\}")
+FACTS = "facts"
+"""In the memo of a small model's system message: all that a query may depend on, without the rules on tools."""
 _DETAIL_CHARS = 200
 
 
@@ -30,7 +32,7 @@ async def system_prompt(
     """A `small` model takes seconds to read it, so for one it stays the same from request to request for an hour."""
     config, request = agent.config, run.request
     parts = [prompt("agent", name=config.name, description=config.description)]
-    parts += _instructions(config.instructions, request.principal)
+    parts += (facts := _instructions(config.instructions, request.principal))
     if agent.members:
         parts += [prompt("tools"), *_approvals(agent)]
     if config.output_schema is not None:
@@ -41,6 +43,7 @@ async def system_prompt(
         try:
             async with asyncio.timeout(tool.timeout):
                 parts.append(await briefing(run.prompt.text))
+                facts.append(parts[-1])
         except Exception as error:
             problems.append(f'The tool "{tool.name}" is not ready: {failure(tool, error).message}')
     for problem in problems:
@@ -54,7 +57,14 @@ async def system_prompt(
         parts += [*problems, clue(agent.hints().values(), run.prompt.text)]
         parts.append(prompt("channel", channel=channel) if channel else "")
         parts.append(prompt("today", date=f"{now:%A %Y-%m-%d}", time=f"{now:%H:%M}", zone=zone))
-    return Message("system", manifest.secrets.redact("\n\n".join(part.strip() for part in parts if part.strip())))
+    message = Message("system", manifest.secrets.redact(_paragraphs(parts)))
+    if small:
+        message.memo[FACTS] = manifest.secrets.redact(_paragraphs([prompt("day", date=f"{now:%A %Y-%m-%d}"), *facts]))
+    return message
+
+
+def _paragraphs(parts: list[str]) -> str:
+    return "\n\n".join(part.strip() for part in parts if part.strip())
 
 
 def _instructions(template: str, principal: Principal) -> list[str]:

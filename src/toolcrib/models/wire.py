@@ -19,7 +19,7 @@ class Wire(Protocol):
 class Embeds(Protocol):
     """The wire of a model on this machine."""
 
-    async def warm(self, request: Request) -> None: ...
+    async def warm(self, first: Request, *more: Request) -> None: ...
 
 
 Mode = Callable[[Wire, Request], Awaitable[Reply]]
@@ -38,9 +38,9 @@ class WiredModel:
     def embedded(self) -> bool:
         return isinstance(self.wire, Embeds)
 
-    async def warm(self, request: Request) -> None:
+    async def warm(self, *requests: Request) -> None:
         if isinstance(self.wire, Embeds):
-            await self.wire.warm(request)
+            await self.wire.warm(*requests)
 
     async def complete(self, request: Request) -> Reply:
         return await self.mode(self.wire, request)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from toolcrib.core.model import Reply
 from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedModel
 
@@ -22,17 +23,33 @@ agents:
 """
 
 
+class Small(ScriptedModel):
+    """Asked where something is stored, it gives the next of its `places`, and takes no step."""
+
+    def __init__(self, *script, places=(), **options):
+        super().__init__(*script, small=True, **options)
+        self.places, self.place_requests = list(places), []
+
+    async def complete(self, request):
+        if "where the database stores" not in request.messages[0].text:
+            return await super().complete(request)
+        self.place_requests.append(request)
+        return Reply(self.places.pop(0) if self.places else "orders: orders")
+
+
 @pytest.fixture
 def ask(site):
     """Gives the run and the model's requests. Every step of the script must be used."""
     build_shop(site.folder / "shop.db")
     site.write(MANIFEST)
 
-    async def ask(agent, prompt, *script, trusted=True, **options):
-        with ScriptedModel(*script, small=True, trusted=trusted) as model:
+    async def ask(agent, prompt, *script, trusted=True, places=(), **options):
+        with Small(*script, trusted=trusted, places=places) as model:
             async with site.open(model) as crib:
                 run = await crib.run(agent, prompt, **options)
                 assert await crib.get_run(run.id) == run
+        assert not model.places
+        ask.place_requests = model.place_requests
         return run, model.requests
 
     return ask

@@ -115,7 +115,7 @@ async def test_only_the_keys_own_column_vouches_for_it(ask):
 
 async def test_an_address_that_a_query_did_not_find_has_no_source(ask):
     absent = query("SELECT id FROM customers WHERE email = 'buyer@example.com'")
-    run, _ = await ask("clerk", "Write to our customer Rui", *[absent] * 3, mail("buyer@example.com"), absent, "Who?")
+    run, _ = await ask("clerk", "Write to our customer Rui", *[absent] * 5, mail("buyer@example.com"), absent, "Who?")
     assert (run.pending, run.doubt) == ([], "missing_detail")
 
 

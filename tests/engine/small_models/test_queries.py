@@ -21,21 +21,58 @@ def said(request):
 COUNT = query("SELECT count(*) FROM orders")
 
 
-async def test_two_drafts_that_agree_make_an_answer_with_no_doubt_and_the_first_is_the_one_shown(ask):
-    run, requests = await ask("analyst", ORDERS, COUNT, query("SELECT count(id), 'x' FROM orders"), "120 orders.")
+async def test_two_drafts_that_agree_make_an_answer_with_no_doubt_and_only_one_is_shown(ask):
+    run, requests = await ask("analyst", ORDERS, query("SELECT count(id), 'x' FROM orders"), COUNT, "120 orders.")
     assert (run.text, run.doubt, run.tracking.steps) == ("120 orders.", None, 3)
     assert [(one.draft, one.arguments == COUNT.arguments) for one in run.calls] == [(True, False), (False, True)]
-    assert "count(*)" not in said(requests[1]) and "count(id)" not in said(requests[2])
+    assert "count(id)" not in said(requests[1]) and "count(id)" not in said(requests[2])
     assert requests[0].allowed.words is False and "shop_schema" not in [tool.name for tool in requests[0].tools]
-    assert len({(one.messages[0].text, tuple(tool.name for tool in one.tools)) for one in requests}) == 1
+    assert (requests[0].messages[0], requests[0].tools) == (requests[2].messages[0], requests[2].tools)
 
 
-async def test_the_majority_wins_and_three_results_make_a_doubt(ask):
+async def test_a_second_draft_has_the_facts_and_worked_examples_which_no_answer_or_write_sees(ask):
+    _, (first, second, answer) = await ask("clerk", ORDERS, COUNT, COUNT, "120.")
+    assert [tool.name for tool in second.tools] == ["shop_query"] and "FROM book" in said(second)
+    for fact in ("We open on weekdays", "CREATE TABLE orders", "Today is", ORDERS):
+        assert fact in second.messages[-1].text
+    assert "FROM book" not in said(first) + said(answer)
+
+
+async def test_the_majority_wins_but_any_other_result_makes_a_doubt(ask):
     wrong, other = query("SELECT count(*) FROM customers"), query("SELECT count(*) FROM products")
-    run, requests = await ask("analyst", ORDERS, wrong, COUNT, COUNT, "120.")
-    assert (run.doubt, run.calls[-1].data["rows"], requests[2].temperature) == (None, [[120]], 0.7)
-    run, _ = await ask("analyst", ORDERS, wrong, COUNT, other, "20.")
-    assert run.doubt == "uncertain_query" and run.text.startswith("20.\n\n[Toolcrib] No second draft")
+    run, requests = await ask("analyst", ORDERS, COUNT, wrong, COUNT, "120.")
+    assert (run.doubt, run.calls[-1].data["rows"]) == ("uncertain_query", [[120]]) and "another result" in run.text
+    assert len({said(request) for request in requests[:3]}) == 3
+    run, _ = await ask("analyst", ORDERS, wrong, COUNT, other, "120.")
+    assert run.doubt == "uncertain_query" and run.text.startswith("120.\n\n[Toolcrib] No second draft")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*) FROM orders o JOIN customers c ON c.id = o.product_id",
+        "SELECT count(*) FROM customers WHERE id IN (SELECT id FROM orders)",
+    ],
+)
+async def test_a_query_that_matches_the_ids_of_different_things_never_runs(ask, sql):
+    run, requests = await ask("analyst", ORDERS, query(sql), COUNT, COUNT, "120.")
+    assert (run.calls[0].status, run.doubt) == ("error", None)
+    assert "linked by customers.id = orders.customer_id" in said(requests[1])
+
+
+async def test_drafts_with_a_join_that_adds_nothing_do_not_outvote_those_without(ask):
+    joined = query("SELECT max(p.price) + count(*) FROM products p JOIN orders o ON o.product_id = p.id")
+    plain = query("SELECT max(price) FROM products")
+    run, requests = await ask("analyst", "What is the top price?", joined, joined, plain, plain, "480.")
+    assert "Do not join orders" in said(requests[1]) and (run.doubt, run.calls[-1].arguments) == (None, plain.arguments)
+    run, _ = await ask("analyst", "What is the top price in any order?", joined, joined, "600.")
+    assert run.doubt is None
+
+
+async def test_nothing_is_in_doubt_where_every_draft_has_an_unasked_filter(ask):
+    none = query("SELECT id FROM orders WHERE total > 100 AND status = 'lost'")
+    run, _ = await ask("analyst", "Which orders are over 100?", *[none] * 5, "None.")
+    assert run.doubt == "uncertain_query"
 
 
 async def test_a_failed_query_is_answered_with_its_error_and_real_names(ask):
@@ -83,10 +120,21 @@ async def test_it_says_that_it_cannot_tell_where_the_data_lacks_what_was_asked(a
     assert (run.status, run.doubt, requests[1].allowed.tools) == ("completed", "cannot_tell", ())
 
 
-async def test_a_query_about_something_else_is_in_doubt_though_its_drafts_agree(ask):
+async def test_no_query_runs_for_what_the_model_knows_is_not_stored(ask):
+    customers, prompt = query("SELECT count(*) FROM customers"), "Quantos funcionários temos?"
+    run, _ = await ask("analyst", prompt, customers, "Não sei.", places=["employees: none"])
+    assert run.doubt == "cannot_tell" and 'nothing on "employees"' in run.text and run.calls[0].data is None
+    assert "CREATE TABLE orders" in (last := ask.place_requests[0].messages[-1].text) and last.endswith(prompt)
+
+
+async def test_a_follow_up_is_declined_only_if_it_is_not_stored_after_its_question_either(ask):
+    history, places = [(ORDERS, "120.")], ["now: none", "orders: orders"]
+    run, _ = await ask("analyst", "And now?", COUNT, COUNT, "120.", history=history, places=places)
+    assert run.doubt is None and ask.place_requests[1].messages[-1].text.endswith(f"{ORDERS} And now?")
+
+
+async def test_drafts_that_agree_are_in_doubt_after_one_has_looked_for_what_does_not_exist(ask):
     customers = query("SELECT count(*) FROM customers")
-    run, _ = await ask("analyst", "How many employees do we have?", customers, customers, "20.")
-    assert run.doubt == "uncertain_query"
     run, _ = await ask("analyst", "Quanto resta?", query("SELECT stock FROM products"), customers, customers, "20.")
     assert run.doubt == "uncertain_query" and '"stock"' in run.text
 
@@ -100,7 +148,10 @@ async def test_drafts_count_against_the_limits(ask):
 
 async def test_a_large_model_that_takes_over_sees_no_draft_and_gets_no_help(ask, site):
     site.write(site.manifest.read_text().replace("{name: analyst,", "{name: analyst, model: [default, large],"))
-    with ScriptedModel(COUNT, ModelError("down"), small=True) as small, ScriptedModel(COUNT, "120.") as large:
+    with (
+        ScriptedModel(COUNT, "orders: orders", ModelError("down"), small=True) as small,
+        ScriptedModel(COUNT, "120.") as large,
+    ):
         async with site.open(small, large=large) as crib:
             run = await crib.run("analyst", ORDERS)
     assert (run.text, run.doubt) == ("120.", None)
@@ -117,7 +168,7 @@ async def test_an_untrusted_small_model_sees_no_identifier(ask, site, rows):
     every = query("SELECT phone AS a, email FROM leads")
     _, requests = await ask("analyst", "List the leads of ana@example.com", every, every, "Here.", trusted=False)
     assert "<PHONE_" in said(requests[-1])
-    assert not any("119876543" in said(one) or "ana@" in said(one) for one in requests)
+    assert not any("119876543" in said(one) or "ana@" in said(one) for one in (*requests, *ask.place_requests))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,6 @@ No draft is ever edited. Each is an event, counts as a step, and has its reads g
 
 from toolcrib.engine.small_models.answers import doubt_of, with_notes
 from toolcrib.engine.small_models.drafter import Drafter
-from toolcrib.engine.small_models.turn import first_request, take_turn
+from toolcrib.engine.small_models.turn import first_requests, take_turn
 
-__all__ = ["Drafter", "doubt_of", "first_request", "take_turn", "with_notes"]
+__all__ = ["Drafter", "doubt_of", "first_requests", "take_turn", "with_notes"]

@@ -5,14 +5,14 @@ from dataclasses import replace
 from toolcrib.core.model import Allowed
 from toolcrib.engine.small_models.drafter import Drafter
 from toolcrib.engine.small_models.origins import NO_BLANKS, Unknown
-from toolcrib.engine.small_models.queries import count_rows, made_up_id, vote
+from toolcrib.engine.small_models.queries import count_rows, flaw, prompts, vote
 from toolcrib.engine.small_models.view import Ask
 from toolcrib.engine.small_models.wording import say
 from toolcrib.engine.state import Turn
 
 
 async def settle_action(drafter: Drafter, draft: Turn, opening: Ask) -> None:
-    if problem := made_up_id(drafter, draft):
+    if problem := flaw(drafter, draft):
         drafter.refuse(draft.steps, problem)
         drafter.choose(draft)
         return
@@ -71,13 +71,16 @@ async def _look_up(drafter: Drafter, wanted: Unknown, calls: int) -> bool:
     if not (tools and drafter.has_room) or len(drafter.run.turns) > len(names):
         return False
     task = say("look_up", wanted=wanted.key or wanted.described)
-    lookup = await drafter.draft(Ask(Allowed(tools, words=False, most_calls=1), task))
+    prompt = prompts(drafter, tools[0])[0] if tools == drafter.queries[:1] else Ask()
+    lookup = await drafter.draft(ask := replace(prompt, allowed=Allowed(tools, words=False, most_calls=1), note=task))
     if not lookup.steps or lookup.steps[0].call.name not in tools or drafter.repeats(lookup.steps[0]):
         return False
     if lookup.steps[0].call.name in drafter.queries:
-        ballot = await vote(drafter, lookup, task)
+        ballot = await vote(drafter, lookup, ask)
         # A write is not to rest on a majority, nor on one record picked from several.
-        if not ballot.winner or len(ballot.found) != 2 or (wanted.key and count_rows(ballot.winner) > calls):
+        if not (ballot.winner and ballot.found and ballot.is_unanimous):
+            return False
+        if wanted.key and count_rows(ballot.winner) > calls:
             return False
         lookup = ballot.winner
     drafter.choose(lookup)

@@ -64,12 +64,12 @@ class Sources:
         ]
         self._said = "\n".join(said).casefold()
 
-    def said(self, value: str) -> bool:
-        return _stands_in(value, self._said)
+    def seen(self, value: str) -> bool:
+        return _stands_in(value, self._seen)
 
     def has_id(self, value: str) -> bool:
         """A small number stands in any system prompt, in the date at least."""
-        return _stands_in(value, self._seen) or (len(value) > 2 and _stands_in(value, self._system))
+        return self.seen(value) or (len(value) > 2 and _stands_in(value, self._system))
 
     def unknowns(self, arguments: JsonObject, tool: Tool, in_words: str = "") -> Iterator[Unknown]:
         """`in_words` has the digits for the quantities that the request spells out."""
@@ -152,7 +152,7 @@ class Sources:
             wanted = [at for at in range(len(table.columns)) if origins[at : at + 1] in ([], [""], [key])]
             return any(str(row[at]) == text for row in table.rows for at in wanted)
 
-        return text.isdigit() and (self.said(text) or any(map(gave, self._steps)))
+        return text.isdigit() and (_stands_in(text, self._said) or any(map(gave, self._steps)))
 
     def _is_other_name(self, text: str, key: str, is_id: bool) -> bool:
         """The tool may know the record by a code such as ORD-1042, or by a name or address in its own table."""

@@ -9,7 +9,7 @@ from toolcrib.engine.small_models.actions import settle_action
 from toolcrib.engine.small_models.answers import checked, has_many_rows, last_results, unused_names
 from toolcrib.engine.small_models.drafter import Drafter, TurnOver
 from toolcrib.engine.small_models.numbers import figures
-from toolcrib.engine.small_models.queries import real_names, settle_query
+from toolcrib.engine.small_models.queries import prompts, real_names, settle_query, where_stored
 from toolcrib.engine.small_models.view import Ask, gave_up
 from toolcrib.engine.small_models.wording import say
 from toolcrib.engine.state import Turn
@@ -19,15 +19,19 @@ from toolcrib.search.words import prefixes
 async def take_turn(drafter: Drafter) -> None:
     """Any other model's first reply is the turn, and nothing more happens here."""
     with suppress(TurnOver):
-        await _settle(drafter, await drafter.take(lambda request: first_request(drafter, request), {}))
+        await _settle(drafter, await drafter.take(lambda request: drafter.shape(request, _opening(drafter)), {}))
     # Also those that a crash has left behind.
     unused = [step for draft in drafter.run.drafts for step in draft.steps if step.draft and not step.result]
     if unused:
         drafter.refuse(unused, say("not_chosen"))
 
 
-def first_request(drafter: Drafter, request: Request) -> Request:
-    return drafter.shape(request, _opening(drafter))
+def first_requests(drafter: Drafter, request: Request) -> list[Request]:
+    """Those that most questions lead to, for the model to read beforehand."""
+    asks = [_opening(drafter)]
+    for tool in drafter.queries[:1]:
+        asks += [where_stored(drafter, tool, drafter.request), prompts(drafter, tool)[0]]
+    return [drafter.shape(request, ask) for ask in asks]
 
 
 def _opening(drafter: Drafter) -> Ask:

@@ -13,12 +13,33 @@ from toolcrib.core.table import Table
 from toolcrib.core.values import Json, parse
 from toolcrib.engine.small_models.wording import say
 from toolcrib.engine.state import RunState, Turn
+from toolcrib.engine.system_prompt import FACTS
 from toolcrib.search.words import bounded
 
 FEW_ROWS = 5
 """More rows than these are printed under the answer. A small model takes minutes to retype them, and drops some."""
 _READ_ROWS = 20
 _SAMPLING = 0.7
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """A prompt with one task and the facts, and no rules on tools. A small model does far better with it."""
+
+    task: str
+    tool: str = ""
+    """The only one that the model is shown."""
+    tables: str = ""
+    examples: Sequence[tuple[str, Message]] = ()
+    """Questions on those invented `tables`, with their replies."""
+
+    def around(self, history: Sequence[Message], facts: str) -> list[Message]:
+        messages = [Message("system", self.task)]
+        for number, (question, reply) in enumerate(self.examples):
+            asked = say("question", facts="" if number else self.tables, question=question)
+            messages += [Message("user", asked.strip()), reply]
+        facts = say("another_database", facts=facts) if self.examples else facts
+        return [*messages, _with_text(history[0], say("question", facts=facts, question=history[0].text)), *history[1:]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +50,7 @@ class Ask:
     note: str = ""
     alone: Sequence[Message] = ()
     """A small conversation of its own, in place of the run's."""
+    focus: Focus | None = None
     sampled: bool = False
     streamed: bool = False
     """Only words that are certain to be the answer are shown as they come."""
@@ -42,9 +64,10 @@ def shaped(request: Request, ask: Ask, run: RunState, hints: Mapping[str, Hints]
         temperature=_SAMPLING if ask.sampled else 0,
         on_text=request.on_text if ask.streamed else None,
     )
-    if ask.alone:
-        return replace(request, messages=ask.alone, tools=(), answer_schema=None)
     system, *history = request.messages
+    if ask.alone:
+        alone = ask.focus.around(ask.alone, system.memo[FACTS]) if ask.focus else ask.alone
+        return replace(request, messages=alone, tools=(), answer_schema=None)
     wanted = {"queries": bool(hints), "agents": delegates, "brief": not request.answer_schema}
     rules = [say(name) for name in wanted if wanted[name]]
     # A small manager rewords a request, and loses a part of it.
@@ -63,6 +86,8 @@ def shaped(request: Request, ask: Ask, run: RunState, hints: Mapping[str, Hints]
     elif ask.note:
         messages.append(Message("user", ask.note))
     tools = [tool for tool in request.tools if not (tool.name in hints and hints[tool.name].spare)]
+    if ask.focus and (focused := [tool for tool in tools if tool.name == ask.focus.tool]):
+        tools, messages = focused, ask.focus.around(messages[1:], system.memo[FACTS])
     # With too many tools to offer them all, those that it is held to may be missing.
     offered = ask.allowed.tools is None or any(tool.name in ask.allowed.tools for tool in tools)
     allowed = ask.allowed if ask.allowed.words or offered else Allowed()

@@ -41,9 +41,12 @@ class Embedded:
             return Reply(end["reply"], cut_off(calls), "length", **end["usage"])
         return Reply(end["reply"], calls, **end["usage"])
 
-    async def warm(self, request: Request) -> None:
-        """Returns once the model is loaded. It goes on reading the request."""
-        await process_for(self._source()).generate(self._job(request, 0), request, self._config.timeout, wait=False)
+    async def warm(self, first: Request, *more: Request) -> None:
+        """Returns once the model is loaded. It goes on reading the requests."""
+        process = process_for(self._source())
+        await process.generate(self._job(first, 0), first, self._config.timeout, wait=False)
+        for request in more:
+            process.queue(self._job(request, 0))
 
     def _job(self, request: Request, max_tokens: int) -> JsonObject:
         allowed, temperature = request.allowed, self._config.temperature

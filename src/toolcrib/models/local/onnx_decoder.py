@@ -40,7 +40,8 @@ class AttentionCache:
         best = max(range(len(self.spares)), key=lambda at: _shared(self.spares[at][0], prompt), default=None)
         spare = self.spares.pop(best) if best is not None and _shared(self.spares[best][0], prompt) > shared else None
         held = self.buffer[..., : len(self.tokens), :]
-        if len(self.tokens) - shared >= _WORTH_KEEPING and held.nbytes <= self._spare_bytes:
+        # Copies that differ only in their last question would push the other prompts out.
+        if len(self.tokens) - shared >= max(_WORTH_KEEPING, shared) and held.nbytes <= self._spare_bytes:
             while held.nbytes + sum(copy.nbytes for _, copy in self.spares) > self._spare_bytes:
                 del self.spares[0]
             self.spares.append((list(self.tokens), held.copy()))

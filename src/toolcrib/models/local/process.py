@@ -67,6 +67,10 @@ class ModelProcess:
             if wait:
                 abandoned.set()
 
+    def queue(self, job: JsonObject) -> None:
+        """For a job that nobody waits for."""
+        threading.Thread(target=self._take_turn, args=(job, lambda _: None, threading.Event()), daemon=True).start()
+
     def _take_turn(self, job: JsonObject, emit: Callable[[JsonObject], None], abandoned: threading.Event) -> None:
         with self._turn:
             if self._unavailable:

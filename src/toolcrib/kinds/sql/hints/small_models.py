@@ -4,14 +4,17 @@ The parser is imported where it is used, as it is slow to import and a run may n
 """
 
 import re
+import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.hints import Filter, Lack, Role
+from toolcrib.core.hints import Examples, Filter, Lack, Role
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.hints.sample import Sample
@@ -43,9 +46,13 @@ class SqlHints:
     sample: Sample
 
     @property
-    def spare(self) -> bool:
+    def is_whole(self) -> bool:
         tables, room = self.sample.schema.tables, self.database.config.max_schema_chars
-        return self.role == "schema" and 0 < len(tables) == len(fitting(map(table_line, tables), room))
+        return 0 < len(tables) == len(fitting(map(table_line, tables), room))
+
+    @property
+    def spare(self) -> bool:
+        return self.role == "schema" and self.is_whole
 
     @property
     def draftable(self) -> bool:
@@ -54,6 +61,10 @@ class SqlHints:
     @property
     def saves(self) -> bool:
         return self.role == "export"
+
+    @property
+    def examples(self) -> Examples:
+        return _worked_examples()
 
     def named_values(self, request: str) -> list[str]:
         return list(map(self.database.secrets.redact, self.sample.named(request)))
@@ -69,6 +80,16 @@ class SqlHints:
             Filter(f"{table.sql}.{column.sql}", value, bool(_key(table, column)))
             for value, _, table, column in (compared(tree, self.sample.schema) if tree else ())
         ]
+
+    def wrong_link(self, arguments: JsonObject) -> str:
+        from toolcrib.kinds.sql.hints.joins import wrong_link
+
+        return wrong_link(tree, self.sample.schema) if (tree := self._tree(arguments)) else ""
+
+    def idle_tables(self, arguments: JsonObject) -> list[str]:
+        from toolcrib.kinds.sql.hints.joins import idle_tables
+
+        return [table.sql for table in idle_tables(tree, self.sample.schema)] if (tree := self._tree(arguments)) else []
 
     def outputs(self, arguments: JsonObject) -> list[str]:
         from sqlglot import exp
@@ -126,6 +147,12 @@ class SqlHints:
             with suppress(ToolError):
                 return check(str(sql), self.database.address.dialect, write=write).tree
         return None
+
+
+@cache
+def _worked_examples() -> Examples:
+    texts = tomllib.loads((files("toolcrib.kinds.sql") / "prompts/worked_examples.toml").read_text(encoding="utf-8"))
+    return Examples(texts["tables"], {asked: {"sql": sql} for asked, sql in texts["queries"].items()}, texts["places"])
 
 
 def _key(table: Table, column: Column) -> str:
