@@ -57,7 +57,7 @@ async def test_the_majority_wins_but_any_other_result_makes_a_doubt(ask):
 async def test_a_query_that_matches_the_ids_of_different_things_never_runs(ask, sql):
     run, requests = await ask("analyst", ORDERS, query(sql), COUNT, COUNT, "120.")
     assert (run.calls[0].status, run.doubt) == ("error", None)
-    assert "linked by customers.id = orders.customer_id" in said(requests[1])
+    assert "linked by customers.id = orders.customer_id" in said(requests[2])
 
 
 async def test_drafts_with_a_join_that_adds_nothing_do_not_outvote_those_without(ask):
@@ -78,9 +78,10 @@ async def test_nothing_is_in_doubt_where_every_draft_has_an_unasked_filter(ask):
 async def test_a_failed_query_is_answered_with_its_error_and_real_names(ask):
     good = query("SELECT count(*) FROM orders JOIN customers c ON c.id = customer_id WHERE c.country = 'Italy'")
     bad = query("SELECT count(*) FROM orders WHERE country = 'Italy'")
-    run, (first, second, *_) = await ask("analyst", "How many orders came from Italy?", bad, good, good, "Some.")
+    run, (first, second, third, _) = await ask("analyst", "How many orders came from Italy?", bad, good, good, "Some.")
     assert "customers.country = 'Italy'" in first.messages[-1].text
-    assert "no such column: country" in second.messages[-1].text and bad.arguments["sql"] not in said(second)
+    assert "no such column: country" in third.messages[-1].text and bad.arguments["sql"] not in said(third)
+    assert "no such column" not in said(second)
     held = second.allowed.patterns["sql"]
     assert re.fullmatch(held, good.arguments["sql"]) and not re.fullmatch(held, bad.arguments["sql"])
     assert run.calls[-1].arguments == good.arguments
