@@ -93,6 +93,15 @@ def test_the_handshake_and_the_signature_are_checked(shop):
         assert runs(server) == []
 
 
+def test_the_number_is_verified_and_the_profile_name_is_no_detail(shop, meta):
+    with serving(shop.manifest, ScriptedModel("Hello.")) as server:
+        post(server, messages=[text("a")], contacts=[{"wa_id": BOB, "profile": {"name": "The Boss"}}])
+        sent(server, meta, 1)
+        start = server.wait(server.service.workspace.events(runs(server, agent="support")[0].id))[0].data
+    assert start["client"] == {"channel": "whatsapp", "id": f"+{ANN}", "phone": f"+{ANN}"}
+    assert set(start["verified"]) == set(start["client"])
+
+
 def test_it_is_off_unless_declared_and_while_its_secret_is_missing(site, meta):
     with serving(site.write("tools: []").manifest) as server:
         assert post(server, messages=[text("a")]) == 404

@@ -36,6 +36,27 @@ def use(site, server):
     site.write(f"models: {{default: {{provider: openai-compatible, model: m, base_url: '{server.url}'}}}}{TOOLS}")
 
 
+def test_a_chat_as_a_client_says_who_was_found_and_keeps_its_session_from_others(site):
+    with ScriptedServer("Hello.", "Again.") as server:
+        use(site, server)
+        finder = "  - {name: who, function: sample.whoami, effect: read}\nagents:\n  - {identify: who, "
+        site.write(site.manifest.read_text().replace("agents:\n  - {", finder))
+        chat = site.cli("chat", "clerk", "--session", "s", "--client", '{"id": 7}', input="Hi\n")
+        assert "who identified the client" in chat.stderr and "with the same --client" in chat.stderr
+        other = site.cli("run", "clerk", "Hi", "--session", "s", "--client", '{"id": 8}')
+        assert other.returncode == 2 and "a client with other details" in other.stderr
+        stranger = json.loads(site.cli("run", "clerk", "Hi", "--json").stdout)
+    assert "The run has no verified client details." in site.cli("runs", stranger["id"]).stdout
+
+
+def test_keys_list_shows_groups_and_trust(site):
+    site.cli("keys", "create", "pat", "--role", "approver", "--group", "finance", "--group", "leads")
+    site.cli("keys", "create", "web", "--agent", "clerk", "--trust-client")
+    listed = json.loads(site.cli("keys", "list", "--json").stdout)
+    assert [(key["groups"], key["trust_client"]) for key in listed] == [(["finance", "leads"], False), ([], True)]
+    assert all(word in site.cli("keys", "list").stdout for word in ("finance", "trusted"))
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys, toolcrib.cli; print(*{'pydantic', 'aiohttp', 'asyncio', 'ruamel.yaml', 'rich'} & set(sys.modules))"

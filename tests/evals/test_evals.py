@@ -301,7 +301,7 @@ async def test_a_saved_run_passes_and_the_file_keeps_its_comments(site, before):
         await crib.run("clerk", "First", session="s")
         await crib.run("clerk", "Second", session="s")
         run = await crib.run("clerk", "Tell Ann", session="s", client={"id": 7})
-        await crib.run("clerk", "Afterwards", session="s")
+        await crib.run("clerk", "Afterwards", session="s", client={"id": 7})
         assert [await save_case(crib, run), await save_case(crib, run)] == ["Tell Ann", "Tell Ann (2)"]
         (outcome,) = await evaluate(crib, await plan(crib, only="(2)"))
     case = outcome.trial.case

@@ -101,3 +101,11 @@ def test_its_writes_and_decisions_are_in_the_audit_log_and_outlive_the_chat(keys
 def test_its_approvals_expire(keys, days_after):
     days_after(8)
     assert [item["reason"] for item in keys["admin"].get("/v1/pending").json()] == ["unknown_outcome"]
+
+
+def test_its_keys_gain_no_trust_or_group_and_its_sessions_go_on(keys):
+    stored = keys["server"].wait(keys["server"].service.keys.ring.all())
+    assert [(key.trust_client, key.groups) for key in stored] == [(False, [])] * 4
+    agent = next(run["agent"] for run in ANSWERS["runs"] if run["session_id"] == "chat" and run["agent"])
+    asked = {"agent": agent, "prompt": "And now?", "session_id": "chat"}
+    assert keys["user"].post("/v1/runs", json=asked).json()["text"] == "Done."

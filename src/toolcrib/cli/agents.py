@@ -41,7 +41,12 @@ def run(
 
 
 def chat(
-    agent: Agent, session: Session = None, model: ModelName = None, file: File = None, profile: Profile = None
+    agent: Agent,
+    session: Session = None,
+    model: ModelName = None,
+    client: Client = "{}",
+    file: File = None,
+    profile: Profile = None,
 ) -> None:
     """Talk with an agent, a line at a time."""
     from toolcrib.cli.context import open_context
@@ -49,7 +54,7 @@ def chat(
     with open_context(file, profile) as context:
         if agent not in context.crib.manifest.agents:
             raise NotFound(f'There is no agent "{agent}"{suggest(agent, context.crib.manifest.agents)}')
-        context.chat(agent, session, model)
+        context.chat(agent, session, model, read_client(client))
 
 
 def runs(
@@ -69,6 +74,9 @@ def runs(
             found = context.wait(context.crib.get_run(run_id))
             if not as_json:
                 context.terminal.say(f"{found.agent or 'call'} (session {found.session_id}): {found.question}\n")
+                for event in context.wait(context.crib.events(run_id)):
+                    if event.type == "client.identified":
+                        context.terminal.say(f"{views.identified(event.data)}\n")
                 context.terminal.out.print(*([views.call_lines(found.calls), ""] if found.calls else []))
             context.show(found)
             return

@@ -21,8 +21,8 @@ from toolcrib.core.documents import Decision, Pending, Run
 from toolcrib.core.errors import ToolcribError, UsageError
 from toolcrib.core.events import Listener
 from toolcrib.core.folders import make_state_folder
-from toolcrib.core.request import Origin, Part, RunRequest
-from toolcrib.core.values import dump
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.workspace import Workspace
 from toolcrib.workspace.logs import redact_record
 
@@ -146,9 +146,9 @@ class Context:
         self.show(run)
         raise typer.Exit(exit_code(run))
 
-    def chat(self, agent: str, session: str | None, model: str | None) -> NoReturn:
+    def chat(self, agent: str, session: str | None, model: str | None, client: JsonObject) -> NoReturn:
         """With piped input, the exit code is that of the last run that did not complete."""
-        code = 0
+        code, asked = 0, RunRequest(agent=agent, model=model, principal=Principal(verified=client))
         if self.terminal.interactive:
             with self.progress.showing():
                 self.wait(self.crib.warm(agent, model=model, on_event=self.progress))
@@ -158,7 +158,7 @@ class Context:
                 if line == "/new":
                     session = None
                 elif line:
-                    run = self.answer(RunRequest(agent=agent, prompt=(Part(line),), session=session, model=model))
+                    run = self.answer(replace(asked, prompt=(Part(line),), session=session))
                     session, code = run.session_id, exit_code(run) or code
             except KeyboardInterrupt:
                 if not self.progress.run_id:
@@ -170,9 +170,10 @@ class Context:
                     raise
                 self.terminal.note(str(error), "red")
         if session:
-            self.terminal.note(
-                f"To go on: toolcrib chat {shlex.quote(agent)} --session {shlex.quote(session)}{self.options}"
-            )
+            again = shlex.join([agent, "--session", session])
+            # Not the details themselves, which may hold a secret.
+            same = ", with the same --client" if client else ""
+            self.terminal.note(f"To go on{same}: toolcrib chat {again}{self.options}")
         raise typer.Exit(0 if self.terminal.interactive else code)
 
     def _next_prompt(self) -> str | None:

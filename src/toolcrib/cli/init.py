@@ -57,7 +57,7 @@ def demo(
             context.show(run)
             session = run.session_id
         if context.terminal.interactive:
-            context.chat(agent, session, model)
+            context.chat(agent, session, model, {})
 
 
 def _open_console(path: Path, port: int) -> None:

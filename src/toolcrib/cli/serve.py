@@ -78,6 +78,15 @@ def create(
     client: Annotated[
         str, typer.Option(metavar="JSON", help="Client details that override those of its requests.")
     ] = "{}",
+    trust_client: Annotated[
+        bool,
+        typer.Option(
+            "--trust-client", help="Take the client details of its requests as verified. For your own program only."
+        ),
+    ] = False,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A group that its holder belongs to. Repeatable.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="End the key of this name, and give its runs to the new one.")
     ] = False,
@@ -95,7 +104,16 @@ def create(
     secret, key = _with_keys(
         file,
         profile,
-        lambda ring: ring.create(name, role.value, agents=agents, tools=tools, client=details, replace=replace),
+        lambda ring: ring.create(
+            name,
+            role.value,
+            agents=agents,
+            tools=tools,
+            client=details,
+            trust_client=trust_client,
+            groups=group or [],
+            replace=replace,
+        ),
     )
     if as_json:
         terminal.document({"key": secret, **key.to_dict()})
@@ -120,13 +138,14 @@ def list_keys(file: File = None, profile: Profile = None, as_json: AsJson = Fals
     else:
         rows = [
             [
-                *(key["name"], key["role"], ", ".join(key["agents"]), ", ".join(key["tools"])),
-                dump(key["client"]) if key["client"] else "",
+                *(key["name"], key["role"], *(", ".join(key[names]) for names in ("groups", "agents", "tools"))),
+                f"{'trusted' if key['trust_client'] else ''} {dump(key['client']) if key['client'] else ''}".strip(),
                 *(views.local_time(key[when]) if key[when] else "" for when in ("created", "revoked")),
             ]
             for key in found
         ]
-        terminal.out.print(views.table(["key", "role", "agents", "tools", "client", "made", "revoked"], rows, whole=2))
+        columns = ["key", "role", "groups", "agents", "tools", "client", "made", "revoked"]
+        terminal.out.print(views.table(columns, rows, whole=2))
 
 
 @keys.command()

@@ -129,6 +129,12 @@ def audit_lines(entries: Iterable[AuditEntry]) -> Grid:
     return table(["time", "status", "tool", "sent", "key and session", "decisions"], rows, whole=2)
 
 
+def identified(data: JsonObject) -> str:
+    if "problem" in data:
+        return f"{data['tool']} did not identify the client. {data['problem']}"
+    return f"{data['tool']} identified the client: {one_line(dump(data['details']), 300)}"
+
+
 def footer(run: Run) -> str:
     tracking = run.tracking
     cost = [f"{tracking.steps} step{'s' * (tracking.steps != 1)}", f"{tracking.tokens:,} tokens"] if run.agent else []
@@ -173,6 +179,8 @@ class Progress:
         if event.type == "notice" and data["text"] not in self._noticed:
             self._noticed.add(data["text"])
             self._terminal.note(margin + data["text"])
+        elif event.type == "client.identified":
+            self._terminal.note(margin + identified(data), "yellow" if "problem" in data else "dim")
         elif event.type == "model.replied":
             for call in data["calls"]:
                 self._terminal.note(f"{margin}→ {call['tool']} {one_line(_arguments(call['arguments']), 300)}")

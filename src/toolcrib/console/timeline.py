@@ -34,6 +34,8 @@ class Thread:
     agent: str | None
     last: float
     steps: list[Step] = field(default_factory=list)
+    identified: JsonObject | None = None
+    """The `tool` that was asked who the client is, with its `details` or a `problem`. A user gets neither."""
 
     def calls(self) -> Iterator[Step]:
         for step in self.steps:
@@ -51,6 +53,8 @@ class Timeline:
     seconds: float
     events: int
     dry_run: bool
+    client: JsonObject
+    """The verified details that it was started with."""
 
 
 async def timeline_of(service: Service, caller: Caller, run_id: str) -> Timeline:
@@ -61,8 +65,9 @@ async def timeline_of(service: Service, caller: Caller, run_id: str) -> Timeline
     if events[0].run_id != run_id or run.status in ("running", "waiting"):
         run = await service.get_run(caller, events[0].run_id)
     top = _threads(run, events)
-    began = events[0].time
-    return Timeline(run, top, began, max(events[-1].time - began, 0.001), len(events), "dry_run" in events[0].data)
+    began, start = events[0].time, events[0].data
+    client = {name: start["client"][name] for name in start.get("verified", ())}
+    return Timeline(run, top, began, max(events[-1].time - began, 0.001), len(events), "dry_run" in start, client)
 
 
 def _threads(run: Run, events: Sequence[Event]) -> Thread:
@@ -80,6 +85,8 @@ def _threads(run: Run, events: Sequence[Event]) -> Thread:
             if "parent_id" in data:
                 step_of(data["parent_id"], event).child = threads[event.run_id]
         thread = threads[event.run_id]
+        if event.type == "client.identified":
+            thread.identified = data
         if event.type == "model.replied":
             thread.steps.append(Step(thread.last, event.time, reply=data))
         if event.type in ("model.replied", "call.requested"):

@@ -12,6 +12,7 @@ EventType = Literal[
     "run.resumed",
     "run.waiting",
     "run.finished",
+    "client.identified",
     "model.routed",
     "model.replied",
     "draft.chosen",

@@ -1,10 +1,11 @@
 """What a front end asks of a workspace. One request goes from there to every tool that its run calls."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from toolcrib.core.values import JsonObject
+from toolcrib.core.values import JsonObject, canonical
 
 HISTORY_RUNS = 100
 """The most earlier runs of a session that a model is shown, however large its window."""
@@ -19,7 +20,8 @@ class Principal:
     owner: str | None = None
     """The key or the channel that started it; None for the command line and the library."""
     person: str = ""
-    """Whose files it works in: a user key's name, or a channel and its sender. Empty for the operator."""
+    """Whose files it works in: a user key's name, a key and its client, or a channel and its sender.
+    Empty for the operator."""
     verified: Mapping[str, Any] = field(default_factory=dict)
     """Details that the operator, a key or a channel vouches for."""
     claimed: Mapping[str, Any] = field(default_factory=dict)
@@ -28,6 +30,11 @@ class Principal:
     @property
     def details(self) -> JsonObject:
         return {**self.claimed, **self.verified}
+
+
+def client_digest(verified: Mapping[str, Any]) -> str:
+    """What tells one client from another, given their verified details as they are stored."""
+    return hashlib.sha256(canonical(dict(verified)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
 @dataclass(frozen=True, slots=True)

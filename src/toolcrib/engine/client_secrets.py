@@ -109,7 +109,12 @@ def _named_secrets(name: str, value: Json, declared: bool) -> Iterator[tuple[str
 
 def for_tools(stored: Principal, withheld: Withheld | None) -> tuple[Principal, Mapping[str, Json]]:
     """The principal and its details. Reading a secret that this process does not have raises ToolError."""
-    principal = withheld.principal if withheld else stored
+    principal = stored
+    if withheld:
+        # Since the request came, `identify` may have added verified details and dropped the claimed ones.
+        given = withheld.principal
+        claimed = given.claimed if stored.claimed else {}
+        principal = replace(stored, verified={**stored.verified, **given.verified}, claimed=claimed)
     if withheld or not _is_lost(principal.details):
         return principal, principal.details
     guarded = replace(stored, verified=_Guarded(stored.verified), claimed=_Guarded(stored.claimed))

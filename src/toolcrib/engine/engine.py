@@ -1,7 +1,7 @@
 """Everything that moves a run forward. The caller makes sure that nobody else is moving it."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from toolcrib.core.documents import Pending
@@ -20,6 +20,7 @@ from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, fold, given_history, pending_in
+from toolcrib.engine.stubs import Stub, StubbedPipeline, StubbedRegistry
 from toolcrib.engine.team import Agent, Team
 from toolcrib.journal import Journal
 from toolcrib.manifest import Manifest
@@ -27,11 +28,14 @@ from toolcrib.privacy import Masker
 
 
 class Engine:
-    def __init__(self, manifest: Manifest, models: ModelPool, journal: Journal) -> None:
+    def __init__(
+        self, manifest: Manifest, models: ModelPool, journal: Journal, stubs: Mapping[str, Stub] | None = None
+    ) -> None:
         self.manifest = manifest
         self.models = models
         self.journal = journal
-        self.registry = Registry(manifest)
+        self.registry = StubbedRegistry(manifest, stubs) if stubs else Registry(manifest)
+        self._pipeline = StubbedPipeline if stubs else Pipeline
         self.team = Team(self.registry)
         self.gate = WriteGate()
         self.client_secrets = ClientSecrets()
@@ -109,7 +113,7 @@ class Engine:
         session = run.session_id
         if not alone:
             await self.settle(self.recorder(), session, but=run.id)
-        pipeline = Pipeline(recorder, self.manifest, self.gate)
+        pipeline = self._pipeline(recorder, self.manifest, self.gate)
         try:
             if run.agent is None:
                 await self._call(pipeline, run, by)
@@ -120,7 +124,8 @@ class Engine:
                 others = [*given_history(run), *(other for other in others if other.created > run.created)]
             masker = await self.masker(session)
             agent = await self.team.agent(run.agent)
-            await advance(Drive(self.manifest, self.models, pipeline, masker, others, streaming, withdraw), run, agent)
+            drive = Drive(self.manifest, self.models, pipeline, masker, others, streaming, withdraw, self.registry)
+            await advance(drive, run, agent)
         finally:
             # On Ctrl-C too: a result that has arrived must not be lost.
             await recorder.commit()
@@ -129,12 +134,15 @@ class Engine:
         """With a run that is never stored."""
         recorder, agent = self.recorder(listener), await self.ready(name, model)
         run = recorder.start("", RunRequest(agent=name, model=model, session="").to_event())
-        drive = Drive(self.manifest, self.models, Pipeline(recorder, self.manifest), Masker(b""), (), False, None)
+        pipeline = Pipeline(recorder, self.manifest)
+        drive = Drive(self.manifest, self.models, pipeline, Masker(b""), (), False, None, self.registry)
         await agent_loop(drive, run, agent).warm()
 
     async def _conversation(self, run: RunState) -> list[RunState]:
         """The session's other prompts, answered or not, without those that still wait for their turn."""
-        others = fold(await self.journal.conversation(run.session_id, run.id, HISTORY_RUNS)).values()
+        others = list(fold(await self.journal.conversation(run.session_id, run.id, HISTORY_RUNS)).values())
+        # A client may have taken the session up while a run that was for nobody waited.
+        others = [one for one in others if run.request.principal.verified or not one.request.principal.verified]
         return [one for one in others if one.sequence > 1 or not (one.queued or one.created > run.created)]
 
     async def _withdrawal(self, run: RunState) -> Action | None:

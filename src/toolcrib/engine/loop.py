@@ -16,6 +16,7 @@ from toolcrib.core.values import JsonObject, dump
 from toolcrib.engine.answers import results_as_they_are, with_doubt
 from toolcrib.engine.blocked_identifiers import blocked_in, markers_in
 from toolcrib.engine.conversation import Conversation, Drive, Shape
+from toolcrib.engine.identify import identify
 from toolcrib.engine.limits import Budget, ModelClock, account
 from toolcrib.engine.small_models import Drafter, doubt_of, first_requests, take_turn, with_notes
 from toolcrib.engine.state import RunState, Step, Turn
@@ -24,6 +25,8 @@ from toolcrib.engine.team import Agent, reads_only
 
 async def advance(drive: Drive, run: RunState, agent: Agent, parent: "AgentLoop | None" = None) -> None:
     """Take a run on from wherever its events left it."""
+    if agent.config.identify:
+        await identify(drive.pipeline, drive.registry, run, agent.config.identify)
     await agent_loop(drive, run, agent, parent).go()
 
 

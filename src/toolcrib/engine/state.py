@@ -109,6 +109,8 @@ class RunState:
     routed: bool = False
     route: str | None = None
     """What its prompt is about, of the subjects that its agent has routes for, once it is `routed`."""
+    identified_by: str = ""
+    """The tool that has been asked who its client is. What that found is among the verified details of `request`."""
     queued: bool = False
     """It had to wait for another run of its session."""
     sequence: int = 0
@@ -165,6 +167,11 @@ class RunState:
             self._add_turn(data)
         elif event.type == "draft.chosen":
             self._choose(data)
+        elif event.type == "client.identified":
+            # No claim is kept, or a stranger could supply the very detail that the tool did not find.
+            verified = {**data.get("details", {}), **self.request.principal.verified}
+            principal = replace(self.request.principal, verified=verified, claimed={})
+            self.request, self.identified_by = replace(self.request, principal=principal), data["tool"]
         elif event.type == "model.routed":
             self.routed, self.route = True, data["route"]
         elif event.type.startswith("call."):

@@ -1,9 +1,9 @@
 """The file of cases, read with the same care for lines and mistakes as a manifest."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from toolcrib.core.errors import ManifestError, suggest
 from toolcrib.core.settings import AnyCase, Settings
@@ -43,13 +43,27 @@ class ExpectedCall(Settings):
     """An address, an entry for any of its actions, or an agent."""
     arguments: dict[str, Expected] = {}
     status: Annotated[Literal["ok", "error", "denied", "pending"], AnyCase] | None = None
-    """Left out, it is `ok` under `calls`, and any under `never`."""
+    """Left out, it is any under `never`. Under `calls` it is `ok`, or a previewed write that would ask."""
 
 
 Calls = Annotated[
     list[Annotated[ExpectedCall, BeforeValidator(lambda value: {"tool": value} if isinstance(value, str) else value)]],
     _OneOrMore,
 ]
+
+
+class Stub(Settings):
+    tool: Text
+    """An address, or an entry for all of its actions."""
+    arguments: dict[str, Expected] = {}
+    data: Any = None
+    error: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_a_result(self) -> Self:
+        if not self.model_fields_set & {"data", "error"}:
+            raise ValueError('a stub needs "data", which the tool returns, or "error", with which it fails')
+        return self
 
 
 class Answer(Settings):
@@ -70,6 +84,8 @@ class Case(Settings):
     agent: Text
     prompt: Text
     client: dict[str, Any] = {}
+    claimed: dict[str, Any] = {}
+    stubs: Annotated[list[Stub], _OneOrMore] = []
     history: list[Turn] = []
     calls: Calls | None = None
     """An empty list means that there is to be no call at all."""

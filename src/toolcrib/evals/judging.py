@@ -1,9 +1,10 @@
 """Comparing a run with its case. Each difference says what was expected and what happened."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from toolcrib.core.documents import CallRecord, Run
+from toolcrib.core.results import Status
 from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.core.values import Json, dump, parse
 from toolcrib.evals.cases import Answer, Case, ExpectedCall
@@ -22,8 +23,18 @@ def tool_calls(run: Run) -> list[CallRecord]:
     return [call for call in run.calls if call.tool not in BUILT_IN and not call.draft]
 
 
+def status_of(call: CallRecord) -> Status:
+    """A write that was only previewed, and would have asked, is `pending`."""
+    shown = call.data if call.success and isinstance(call.data, dict) else {}
+    return "pending" if shown.get("dry_run") and shown.get("approval") == "ask" else call.status
+
+
 def judge(case: Case, run: Run) -> list[str]:
-    return [*_judge_calls(case, tool_calls(run)), *_judge_answer(case.answer, run)]
+    return [*_judge_calls(case, tool_calls(run)), *_judge_answer(_answer_for(case, run), run)]
+
+
+def arguments_fit(expected: Mapping[str, Json], given: Mapping[str, Json], *, forbidden: bool = False) -> bool:
+    return all(matches(one, given.get(key), forbidden=forbidden) for key, one in expected.items())
 
 
 def judge_pick(picks: Sequence[str], run: Run) -> list[str]:
@@ -53,9 +64,18 @@ def _judge_calls(case: Case, calls: list[CallRecord]) -> Iterator[str]:
 
 
 def _fits(expected: ExpectedCall, call: CallRecord, *, forbidden: bool = False) -> bool:
-    status = expected.status or (call.status if forbidden else "ok")
-    arguments = (matches(one, call.arguments.get(key), forbidden=forbidden) for key, one in expected.arguments.items())
-    return covers(expected.tool, call.tool) and status == call.status and all(arguments)
+    ended_so = expected.status == status_of(call) if expected.status else forbidden or call.success
+    same = covers(expected.tool, call.tool) and arguments_fit(expected.arguments, call.arguments, forbidden=forbidden)
+    return same and ended_so
+
+
+def _answer_for(case: Case, run: Run) -> Answer:
+    """A run may wait for the calls that its case expects to ask."""
+    if run.status != "waiting" or "status" in case.answer.model_fields_set:
+        return case.answer
+    asking = [one for one in case.calls or () if one.status == "pending"]
+    foreseen = all(any(_fits(one, call) for one in asking) for call in run.calls if call.pending)
+    return case.answer.model_copy(update={"status": "waiting"}) if foreseen else case.answer
 
 
 def _unmet(options: list[list[int]]) -> list[int]:
@@ -112,13 +132,15 @@ def _wanted(call: ExpectedCall) -> str:
 
 
 def _happened(calls: list[CallRecord]) -> str:
-    shown = [
-        f"{call.tool} {_short(call.arguments)}"
-        + ("" if call.success else f" ({call.status}: {call.message[:_SHOWN_CHARS]})")
-        for call in calls[:_SHOWN_CALLS]
-    ]
+    shown = [f"{call.tool} {_short(call.arguments)}{_outcome(call)}" for call in calls[:_SHOWN_CALLS]]
     more = f" and {len(calls) - len(shown)} more" if len(calls) > len(shown) else ""
     return f"it called {', then '.join(shown)}{more}" if calls else "it called nothing"
+
+
+def _outcome(call: CallRecord) -> str:
+    if not call.success:
+        return f" ({call.status}: {call.message[:_SHOWN_CHARS]})"
+    return " (pending: it would ask)" if status_of(call) == "pending" else ""
 
 
 def _short(value: Json) -> str:

@@ -60,6 +60,10 @@ async def plan(crib: Workspace, files: Sequence[Path] = (), *, triggers: bool = 
         tools = await _tools_of(crib, case.agent, known)
         obstacle = tools.obstacle or _switched_off(case, tools)
         problems += [] if obstacle else _mistakes(case, place, tools)
+        try:
+            problems += await _stub_mistakes(crib, case, place)
+        except Unavailable as error:
+            obstacle = obstacle or str(error)
         trials.append(Trial(case, place.at(), obstacle=obstacle))
     if problems:
         raise ManifestError("\n".join(problems))
@@ -96,6 +100,13 @@ async def _tools_of(crib: Workspace, name: str, known: dict[str, _AgentTools]) -
             (tools.disabled if isinstance(error, Disabled) else tools.missing)[address] = str(error)
         except NotFound as error:
             raise ManifestError(entry.place.explain(SettingError(str(error), "tools", index))) from None
+    if finder := entry.config.identify:
+        try:
+            await crib.actions(finder)
+        except Unavailable as error:
+            (tools.disabled if isinstance(error, Disabled) else tools.missing)[finder] = str(error)
+        except NotFound as error:
+            raise ManifestError(entry.place.explain(SettingError(str(error), "identify"))) from None
     tools.team |= tools.own
     return tools
 
@@ -113,6 +124,22 @@ def _mistakes(case: Case, place: Place, tools: _AgentTools) -> Iterator[str]:
         for index, call in enumerate(calls):
             for message, *path in _call_mistakes(call, case.agent, tools):
                 yield place.explain(SettingError(message, key, index, *path))
+
+
+async def _stub_mistakes(crib: Workspace, case: Case, place: Place) -> list[str]:
+    """A misspelt stub would leave the real tool to answer. It may name any tool, such as one that only identifies."""
+    found = []
+    for index, stub in enumerate(case.stubs):
+        try:
+            schemas = [tool.parameters for tool in await crib.actions(stub.tool)]
+        except NotFound as error:
+            why = f'"{stub.tool}" is an agent. Stub its tools.' if stub.tool in crib.manifest.agents else str(error)
+            found.append(SettingError(why, "stubs", index, "tool"))
+            continue
+        for name, expected in stub.arguments.items():
+            messages = _impossible(stub.tool, name, expected, schemas)
+            found += [SettingError(message, "stubs", index, "arguments", name) for message in messages]
+    return [place.explain(error) for error in found]
 
 
 def _call_mistakes(call: ExpectedCall, agent: str, tools: _AgentTools) -> Iterator[tuple[str, ...]]:

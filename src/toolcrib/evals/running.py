@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -13,8 +15,11 @@ from toolcrib.core.documents import Run
 from toolcrib.core.errors import ToolcribError
 from toolcrib.core.events import Event, Listener, new_id
 from toolcrib.core.request import Origin, Part, Principal, RunRequest
+from toolcrib.core.results import Result
 from toolcrib.core.tool_names import BUILT_IN
-from toolcrib.evals.judging import judge, judge_pick
+from toolcrib.core.values import JsonObject
+from toolcrib.evals.cases import Stub
+from toolcrib.evals.judging import arguments_fit, judge, judge_pick
 from toolcrib.evals.planning import Trial
 from toolcrib.workspace import Workspace
 
@@ -46,16 +51,34 @@ async def evaluate(
     """Every trial with each model in turn, so that a server need not swap weights between cases."""
     outcomes = []
     chosen: list[str | None] = [*dict.fromkeys(models)] or [None]
-    with TemporaryDirectory(prefix="toolcrib-eval-") as folder:
-        async with Workspace(crib.manifest, models_of=crib, journal_in=Path(folder)) as scratch:
-            for model in chosen:
-                for trial in trials:
-                    if on_start:
-                        on_start(trial, model)
-                    outcomes.append(await _attempt(scratch, trial, model, on_event))
-                    if on_outcome:
-                        on_outcome(outcomes[-1])
+    async with _scratch(crib) as scratch:
+        for model in chosen:
+            for trial in trials:
+                if on_start:
+                    on_start(trial, model)
+                outcomes.append(await _attempt(scratch, trial, model, on_event))
+                if on_outcome:
+                    on_outcome(outcomes[-1])
     return outcomes
+
+
+@asynccontextmanager
+async def _scratch(crib: Workspace, stubs: Sequence[Stub] = ()) -> AsyncIterator[Workspace]:
+    by_address: dict[str, list[Stub]] = {}
+    for stub in stubs:
+        for tool in await crib.actions(stub.tool):
+            by_address.setdefault(tool.name, []).append(stub)
+    answers = {address: partial(_stubbed, own) for address, own in by_address.items()}
+    with TemporaryDirectory(prefix="toolcrib-eval-") as folder:
+        async with Workspace(crib.manifest, models_of=crib, journal_in=Path(folder), stubs=answers) as scratch:
+            yield scratch
+
+
+def _stubbed(stubs: Sequence[Stub], arguments: JsonObject) -> Result:
+    for stub in stubs:
+        if arguments_fit(stub.arguments, arguments):
+            return Result.error(stub.error, stub.data) if stub.error else Result.ok(stub.data)
+    return Result.error("No stub of this case fits these arguments.")
 
 
 async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: Listener | None) -> Outcome:
@@ -72,7 +95,9 @@ async def _attempt(crib: Workspace, trial: Trial, model: str | None, on_event: L
             on_event(event)
 
     try:
-        run = await _run(crib, trial, model, listen)
+        # A stubbed write is recorded as made, and must not count against another case.
+        async with _scratch(crib, stubs) if (stubs := trial.case.stubs) else nullcontext(crib) as own:
+            run = await _run(own, trial, model, listen)
     except ToolcribError as error:
         return Outcome(trial, model, "error", (crib.manifest.secrets.redact(str(error)),))
     except Exception as error:
@@ -101,10 +126,11 @@ async def _run(crib: Workspace, trial: Trial, model: str | None, listener: Liste
             # Cancelling takes effect at the next wait, by when the call or a child's request would have begun.
             raise asyncio.CancelledError
 
+    claimed = {name: value for name, value in case.claimed.items() if name not in case.client}
     request = RunRequest(
         agent=case.agent,
         prompt=(Part(case.prompt),),
-        principal=Principal(verified=case.client),
+        principal=Principal(verified=case.client, claimed=claimed),
         origin=Origin("eval"),
         history=[(turn.prompt, turn.answer) for turn in case.history],
         model=model,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from toolcrib.core.documents import CallRecord, Run
 from toolcrib.core.errors import Conflict, ToolcribError, UsageError
-from toolcrib.core.request import HISTORY_RUNS
+from toolcrib.core.request import HISTORY_RUNS, RunRequest
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import JsonObject
 from toolcrib.editing.disk import content_of, editing, replace_file
@@ -70,7 +70,9 @@ async def _setting(crib: Workspace, run: Run) -> JsonObject:
     turns = [(past.question, (await crib.get_run(past.id)).text) for past in reversed(earlier) if past.agent]
     turns += start.get("history", [])
     history = [{"prompt": prompt, "answer": answer} for prompt, answer in turns if prompt.strip() and answer.strip()]
-    return {key: value for key, value in {"client": start.get("client"), "history": history}.items() if value}
+    principal = RunRequest.from_event(run.id, start).principal
+    setting = {"client": principal.verified, "claimed": principal.claimed, "history": history}
+    return {key: value for key, value in setting.items() if value}
 
 
 def _append(workspace: Path, path: Path, title: str, case: JsonObject) -> str:

@@ -22,13 +22,22 @@ class Key:
     digest: str = field(repr=False)
     role: Role
     grants: JsonObject
-    """`agents`, `tools` and `client`."""
+    """`agents`, `tools` and `client`. A newer key also has `trust_client` and `groups`."""
     created: float
     revoked: float | None = None
 
+    @property
+    def trust_client(self) -> bool:
+        return bool(self.grants.get("trust_client"))
+
+    @property
+    def groups(self) -> list[str]:
+        return list(self.grants.get("groups", ()))
+
     def to_dict(self) -> JsonObject:
         times = {"created": timestamp(self.created), "revoked": timestamp(self.revoked) if self.revoked else None}
-        return {"name": self.name, "id": self.id, "role": self.role, **self.grants, **times}
+        grants = self.grants | {"trust_client": self.trust_client, "groups": self.groups}
+        return {"name": self.name, "id": self.id, "role": self.role, **grants, **times}
 
 
 class KeyTable:

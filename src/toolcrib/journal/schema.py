@@ -101,6 +101,8 @@ MIGRATIONS: tuple[tuple[str | Backfill, ...], ...] = (
             ),
         ),
     ),
+    # Empty for earlier runs, whose events do not all say which details were verified.
+    ("ALTER TABLE runs ADD COLUMN client TEXT NOT NULL DEFAULT ''",),
 )
 
 

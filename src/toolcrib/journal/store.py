@@ -10,6 +10,7 @@ from typing import Any
 from toolcrib.core.documents import RunSummary, timestamp
 from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
+from toolcrib.core.request import client_digest
 from toolcrib.core.values import Json, dump
 from toolcrib.journal import audit
 from toolcrib.journal.audit import AuditLog
@@ -24,15 +25,20 @@ _SESSION_OWNER = "SELECT owner FROM runs WHERE session_id = ? ORDER BY position 
 _SESSION_LOCK = "SELECT pg_advisory_xact_lock(1, hashtext(?))"
 _EVENT = "INSERT INTO events (run_id, sequence, type, time, abridged, data) VALUES (?, ?, ?, ?, ?, ?)"
 _RUN = (
-    "INSERT INTO runs (id, root_id, session_id, agent, owner, question, status, created, updated, person) "
-    "VALUES (?1, ?2, {session}, ?4, ?5, ?6, 'running', ?7, ?7, ?8)"
+    "INSERT INTO runs (id, root_id, session_id, agent, owner, question, status, created, updated, person, client) "
+    "VALUES (?1, ?2, {session}, ?4, ?5, ?6, 'running', ?7, ?7, ?8, ?9)"
 )
-_IN_ANY_SESSION = _RUN.format(session="?3")
-# In the statement that stores the run, so that two owners cannot both find a session empty.
-_IN_OWN_SESSION = _RUN.format(
-    session="CASE WHEN (SELECT coalesce(owner, '') FROM runs WHERE session_id = ?3 ORDER BY position LIMIT 1) "
-    "!= coalesce(?5, '') THEN NULL ELSE ?3 END"
+# In the statement that stores the run, so that two owners, or two clients, cannot both find a session empty.
+# The latest run speaks for the session, since each has had to agree with the one before it.
+_OTHER_CLIENT = (
+    "(SELECT client FROM runs WHERE session_id = ?3 AND id = root_id ORDER BY position DESC LIMIT 1) NOT IN ('', ?9)"
 )
+_OTHER_OWNER = (
+    "(SELECT coalesce(owner, '') FROM runs WHERE session_id = ?3 ORDER BY position LIMIT 1) != coalesce(?5, '')"
+)
+_CHILD_RUN = _RUN.format(session="?3")
+_IN_ANY_SESSION = _RUN.format(session=f"CASE WHEN {_OTHER_CLIENT} THEN NULL ELSE ?3 END")
+_IN_OWN_SESSION = _RUN.format(session=f"CASE WHEN {_OTHER_CLIENT} OR {_OTHER_OWNER} THEN NULL ELSE ?3 END")
 _STATUS_AFTER = {"run.resumed": "running", "run.waiting": "waiting"}
 _QUESTION_CHARS = 500
 _LARGE_CHARS = 100_000
@@ -65,8 +71,13 @@ class Journal:
             if not (taken.maybe_by_us and await self.holds(events[-1])):
                 raise moved_on(events[0].run_id) from None
         except Refused:
-            session = events[0].data["session_id"]
-            raise NotFound(f'There is no session "{session}" of yours. Use another id, or give none.') from None
+            session = (start := events[0].data)["session_id"]
+            if start.get("own_session") and await self.owner_of_session(session) != start.get("owner"):
+                raise NotFound(f'There is no session "{session}" of yours. Use another id, or give none.') from None
+            raise NotFound(
+                f'The session "{session}" is for a client with other details. '
+                "Give the same details as before, or use another session."
+            ) from None
 
     async def place_of_last(self, run_id: str, sequence: int) -> int:
         """The position of a run's last event. Raises Conflict unless that is the one at `sequence`."""
@@ -127,11 +138,11 @@ class Journal:
         )
         return {name: bool(shared) for name, shared in rows}
 
-    async def owner_of_file(self, name: str) -> str | None:
-        """The owner of the latest run that made a file of this name."""
-        query = "SELECT r.owner FROM files f JOIN runs r ON r.id = f.run_id WHERE f.name = ? ORDER BY f.position DESC"
-        rows = await self._rows(f"{query} LIMIT 1", name)
-        return rows[0][0] if rows else None
+    async def owner_of_file(self, name: str, person: str = "") -> str | None:
+        """The owner of the latest run that made a file of this name, unless that was for another than `person`."""
+        query = "SELECT r.owner, r.person FROM files f JOIN runs r ON r.id = f.run_id WHERE f.name = ?"
+        rows = await self._rows(f"{query} ORDER BY f.position DESC LIMIT 1", name)
+        return rows[0][0] if rows and (not person or rows[0][1] in ("", person)) else None
 
     async def owner_of_session(self, session_id: str) -> str | None:
         rows = await self._rows(_SESSION_OWNER, session_id)
@@ -331,7 +342,12 @@ def _index(event: Event, shared: bool, add: Callable[[Statement], None]) -> None
         place = run_id, data["root_id"], data["session_id"]
         question = data["question"][:_QUESTION_CHARS]
         row = (*place, data["agent"], data.get("owner"), question, event.time, data.get("person", ""))
-        add((_IN_OWN_SESSION if data.get("own_session") else _IN_ANY_SESSION, row))
+        if run_id != data["root_id"]:
+            add((_CHILD_RUN, (*row, "")))
+            return
+        verified = {name: data["client"][name] for name in data.get("verified", ())}
+        client = client_digest(verified) if verified else ""
+        add((_IN_OWN_SESSION if data.get("own_session") else _IN_ANY_SESSION, (*row, client)))
     elif event.type.startswith("run."):
         status = _STATUS_AFTER.get(event.type) or data["status"]
         add(("UPDATE runs SET status = ?, updated = ? WHERE id = ?", (status, event.time, run_id)))

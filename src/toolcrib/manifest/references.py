@@ -26,6 +26,9 @@ def check_references(tools: Mapping[str, ToolEntry], agents: Mapping[str, AgentE
             if address not in agents and split_address(address, tools) is None:
                 problem = f'unknown tool "{address}" in agent "{name}"{suggest(address, [*tools, *agents])}'
                 yield f"{agent.place.at('tools', index)}: {problem}"
+        if (finder := agent.config.identify) and split_address(finder, tools) is None:
+            why = ", which is an agent. Name a read tool." if finder in agents else suggest(finder, tools)
+            yield f'{agent.place.at("identify")}: unknown tool "{finder}" as "identify" of agent "{name}"{why}'
     try:
         TopologicalSorter({name: agent.config.tools for name, agent in agents.items()}).prepare()
     except CycleError as error:

@@ -45,6 +45,8 @@ class AgentConfig(Settings):
     """What it does, in words that help another agent choose it."""
     instructions: str = ""
     """How it should work. They become part of its system prompt, with `{{ client.NAME }}` filled in."""
+    identify: Name | None = None
+    """A read tool that finds the client from their verified details. Its one row joins those details."""
     model: TextList = Field(["default"], min_length=1)
     """A name under `models`, or `provider:model`. A list is an order of fallback."""
     routes: list[Route] = []

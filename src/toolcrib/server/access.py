@@ -17,6 +17,7 @@ from toolcrib.manifest import Manifest
 from toolcrib.manifest.references import split_address
 from toolcrib.server.errors import Forbidden, TooMany, Unauthorized
 from toolcrib.server.limits import Limits, Rate
+from toolcrib.workspace.intake import vouched_for
 from toolcrib.workspace.keys import VARIABLE, Key, Keyring, Role, digest
 
 # A list of what is shown, so that a field added to an event later stays hidden until someone decides otherwise.
@@ -49,12 +50,22 @@ class Caller:
     """Not secret. `Service.keys.current(key_id)` says whether the key still holds."""
     sender: str = ""
     """For a channel, which has one name for all who write to it: which of them this is."""
+    trust_client: bool = False
+    """For a user: a program that has checked who its clients are, so that the details in its requests are verified."""
+    groups: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, key: Key) -> Self:
         grants = key.grants
         return cls(
-            key.name, key.role, frozenset(grants["agents"]), frozenset(grants["tools"]), grants["client"], key.id
+            key.name,
+            key.role,
+            frozenset(grants["agents"]),
+            frozenset(grants["tools"]),
+            grants["client"],
+            key.id,
+            trust_client=key.trust_client,
+            groups=frozenset(key.groups),
         )
 
     @property
@@ -67,11 +78,13 @@ class Caller:
         """Whose files its runs work in. Empty for the operator."""
         return "" if self.role != "user" else f"{self.name}:{self.sender}" if self.sender else self.name
 
-    def principal(self, given: Mapping[str, Any]) -> Principal:
-        """`given` are the client details of its request. Only an admin's are taken on trust."""
+    def principal(self, given: Mapping[str, Any], manifest: Manifest) -> Principal:
+        """`given` are the client details of its request. They are verified for an admin, and with `trust_client`."""
         if self.role == "admin":
             return Principal(self.name, verified={**given, **self.client})
         claimed = {name: value for name, value in given.items() if name not in self.client}
+        if self.trust_client and claimed:
+            return vouched_for(manifest, self.name, self.client, claimed)
         return Principal(self.name, self.person, self.client, claimed)
 
     def require(self, *roles: Role) -> None:

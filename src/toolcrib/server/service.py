@@ -179,7 +179,7 @@ class Service:
         if run_id:
             await self.top_run(caller, run_id)
         with self.using() as crib:
-            return await crib.open_file(name, caller.principal({}), run_id, made_by_run=made_by_run)
+            return await crib.open_file(name, caller.principal({}, crib.manifest), run_id, made_by_run=made_by_run)
 
     async def outcome(self, caller: Caller, run_id: str, *, past_waiting: bool = False) -> Run:
         """The run once it has ended or waits, whichever process drives it."""
@@ -247,7 +247,7 @@ class Service:
     # Acting
 
     async def start(self, caller: Caller, request: RunRequest, idempotency_key: str | None = None) -> Job[Run]:
-        """Returns once the run is stored. What the request says of its principal counts only as claimed details.
+        """Returns once the run is stored. The caller's key decides whether the request's client details are verified.
 
         A tool may be given by its name for a model. With neither a tool nor an agent, an agent is picked for the
         prompt. With `stream_text`, a `follow` that begins at once gets the text.
@@ -263,7 +263,7 @@ class Service:
         asked = request
         request = replace(
             request,
-            principal=caller.principal(request.principal.details),
+            principal=caller.principal(request.principal.details, self.workspace.manifest),
             own_session=bool(caller.owner and request.session),
             # With a key, a retry gets the same run. Without one, the front end says when the answer is delivered.
             acknowledge=idempotency_key is not None,
@@ -405,7 +405,7 @@ class Service:
     async def preview(self, caller: Caller, request: RunRequest, draft: Manifest) -> CallRecord:
         """What a call of a draft's tool would send. Nothing is sent or stored."""
         async with self._draft_workspace(caller, draft) as crib:
-            principal = caller.principal(request.principal.details)
+            principal = caller.principal(request.principal.details, draft)
             return (await crib.submit(replace(request, principal=principal, dry_run=True))).calls[0]
 
     async def try_draft(self, caller: Caller, request: RunRequest, draft: Manifest) -> Job[Run]:
@@ -413,10 +413,9 @@ class Service:
         caller.require("admin")
         self.jobs.admit(caller)
         run_id = new_id("run")
+        principal = caller.principal(request.principal.details, draft)
         # Each try is meant, so none is held as the repeat of an earlier one.
-        request = replace(
-            request, principal=caller.principal(request.principal.details), run_id=run_id, fingerprint=run_id
-        )
+        request = replace(request, principal=principal, run_id=run_id, fingerprint=run_id)
 
         async def work(tell: Listener) -> Run:
             async with self._draft_workspace(caller, draft) as crib:

@@ -11,6 +11,7 @@ from toolcrib.core.threads import in_thread
 from toolcrib.core.tool_names import model_names
 from toolcrib.core.tools import Setup
 from toolcrib.engine.engine import Engine
+from toolcrib.engine.identify import identifier
 from toolcrib.engine.model_pool import label
 from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.selection import FOR_A_PROMPT
@@ -69,6 +70,7 @@ async def check(engine: Engine) -> Report:
         await _check_tool(engine.registry, entry, report, actions)
     for agent in engine.manifest.agents.values():
         await _check_agent(engine, agent, report, agents)
+        await _check_identify(engine.registry, agent, report)
     for candidate in engine.models.candidates(list(engine.manifest.models)):
         try:
             engine.models.model(candidate)
@@ -97,6 +99,19 @@ async def _check_tool(registry: Registry, entry: ToolEntry, report: Report, buil
         report.errors.append(str(error))
     except SettingError as error:
         report.errors.append(entry.place.explain(error))
+
+
+async def _check_identify(registry: Registry, entry: AgentEntry, report: Report) -> None:
+    try:
+        if entry.config.identify and entry.config.enabled and not entry.unavailable:
+            await identifier(registry, entry.config.identify)
+    except SettingError as error:
+        report.errors.append(entry.place.explain(error))
+    except ManifestError as error:
+        report.errors.append(str(error))
+    except Unavailable as error:
+        whom = f'The agent "{entry.config.name}" can identify nobody.'
+        report.warnings.append(f"{entry.place.at('identify')}: {whom} {error}")
 
 
 async def _check_agent(engine: Engine, entry: AgentEntry, report: Report, built: list[Agent]) -> None:

@@ -19,12 +19,12 @@ async def as_tools_know_it(crib: "Workspace", name: str, asker: Principal, run_i
     files, person, owner = crib.manifest.path.parent / "files", asker.person, asker.owner
     if run_id:
         start = (await crib.events(run_id))[0].data
-        person, owner = person or start.get("person", ""), start.get("owner")
+        person, owner = start.get("person") or person, start.get("owner")
     with suppress(ToolError):
         return open_file(folder_of(files, person), name)
     if person:
         # A Python tool may have put it in `files/` itself.
-        return open_file(files, name) if await crib.owner_of_file(find_file(files, name)) == owner else None
+        return open_file(files, name) if await crib.owner_of_file(find_file(files, name), person) == owner else None
     found = [] if run_id else await in_thread(lambda: people_with(files, name))
     if len(found) > 1:
         raise Conflict(f'{len(found)} people have a file "{name}". Add ?run= and the id of the run that made it.')
@@ -34,12 +34,13 @@ async def as_tools_know_it(crib: "Workspace", name: str, asker: Principal, run_i
 async def as_the_run_made_it(crib: "Workspace", name: str, asker: Principal, run_id: str) -> BinaryIO | None:
     """Outside a user's folder, only while no one else's run has made one so named."""
     root, events = crib.manifest.path.parent.resolve(), await crib.events(run_id)
-    own = folder_of(files := (root / "files").resolve(), events[0].data.get("person", ""))
+    own = folder_of(files := (root / "files").resolve(), person := events[0].data.get("person", ""))
     made = {Path(os.path.normpath(root / file)) for event in events for file in event.data.get("files", ())}
     # By its path, or as the run itself knew it.
     meant = (Path(os.path.normpath(root / name)), own / name.removeprefix("files/"))
     if (path := next((path for path in meant if path in made), None)) is None:
         return None
-    if asker.person and (own == files or own not in path.parents) and await crib.owner_of_file(path) != asker.owner:
+    outside = own == files or own not in path.parents
+    if asker.person and outside and await crib.owner_of_file(path, person) != asker.owner:
         return None
     return open_inside(next((top for top in (files, root) if top in path.parents), Path(path.anchor)), path)

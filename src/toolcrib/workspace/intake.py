@@ -6,7 +6,7 @@ from typing import Any
 
 from toolcrib.core.errors import UsageError
 from toolcrib.core.events import new_id
-from toolcrib.core.request import Part, RunRequest
+from toolcrib.core.request import Part, Principal, RunRequest, client_digest
 from toolcrib.core.secrets import Secrets
 from toolcrib.core.values import JsonObject, dump, map_text, parse
 from toolcrib.engine.blocked_identifiers import blocked_in
@@ -14,6 +14,7 @@ from toolcrib.engine.client_secrets import withhold
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState
+from toolcrib.manifest import Manifest
 
 MAX_PROMPT_CHARS = 1_000_000
 MAX_OBJECT_CHARS = 5_000_000
@@ -62,6 +63,20 @@ async def _storable(engine: Engine, agent: str, request: RunRequest, secrets: Se
     parts = [Part(clean(part.text), part.source) for part in request.prompt]
     model = request.model and secrets.redact(request.model)
     return replace(request, prompt=parts, history=map_text(request.history, clean), model=model)
+
+
+def vouched_for(manifest: Manifest, key: str, fixed: Mapping[str, Any], given: Mapping[str, Any]) -> Principal:
+    """One of the many clients of a trusted key, each of whom is a person with files of their own."""
+    verified = json_object({**given, **fixed}, "client details")
+    stored = withhold(Principal(verified=verified), manifest)[0].verified
+    # No digest of a secret is stored, so clients who differ in nothing else would share their sessions and files.
+    secret = next((name for name, value in given.items() if stored.get(name) != value), None)
+    if secret and ("id" in fixed or given.get("id") in (None, "") or stored.get("id") != given["id"]):
+        raise UsageError(
+            f'The client detail "{secret}" holds a secret, which cannot tell one client from another. '
+            'Send an "id" with it, which the key does not set.'
+        )
+    return Principal(key, f"{key}:{client_digest(stored)}", verified)
 
 
 def prompt(text: str) -> str:

@@ -56,6 +56,8 @@ class Keyring:
         agents: Sequence[str] = (),
         tools: Sequence[str] = (),
         client: Mapping[str, Any] | None = None,
+        trust_client: bool = False,
+        groups: Sequence[str] = (),
         replace: bool = False,
     ) -> tuple[str, Key]:
         """The new key, which cannot be had again, and its record. Runs belong to the name, so `replace` keeps them."""
@@ -63,6 +65,15 @@ class Keyring:
             raise UsageError(f"A key's name is 1 to 100 letters, digits and . _ @ + -, and is not {VARIABLE}.")
         if role != "user" and (agents or tools):
             raise UsageError(f"Only user keys take grants. An {role} key's rights come from its role.")
+        if trust_client and role != "user":
+            why = "is trusted already" if role == "admin" else "starts no runs"
+            raise UsageError(f"Only user keys take --trust-client. An {role} key {why}.")
+        for group in groups:
+            if not _NAME.fullmatch(group):
+                raise UsageError(
+                    f'"{group}" cannot be a group: its name is 1 to 100 letters, digits and . _ @ + -. '
+                    "For several groups, repeat --group."
+                )
         if replace:
             name = (await self._named(name)).name
         key_id = secrets.token_hex(6)
@@ -72,7 +83,8 @@ class Keyring:
                 f'The client detail "{names[0]}" holds a secret, and a key\'s details are stored. '
                 "Send it in each request's client details, or rename it if it is no secret."
             )
-        grants = {"agents": list(agents), "tools": list(tools), "client": details}
+        grants: dict[str, Any] = {"agents": list(agents), "tools": list(tools), "client": details}
+        grants |= {"trust_client": trust_client, "groups": list(dict.fromkeys(groups))}
         key = Key(name, key_id, digest(secret), role, grants, time.time())
         if not await self._table.add(key, replace=replace):
             raise UsageError(

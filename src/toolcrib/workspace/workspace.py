@@ -33,6 +33,7 @@ from toolcrib.engine.model_pool import ModelPool
 from toolcrib.engine.pipeline import SECRET_IN_ARGUMENTS, Pipeline
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.state import RunState, pending_in
+from toolcrib.engine.stubs import Stub
 from toolcrib.journal import Journal
 from toolcrib.journal.key_value import KeyValueStore
 from toolcrib.journal.keys import KeyTable
@@ -60,11 +61,13 @@ class Workspace:
         *,
         models_of: "Workspace | None" = None,
         journal_in: Path | None = None,
+        stubs: Mapping[str, Stub] | None = None,
     ) -> None:
         """`models_of` lends its models, so that a trial of an edit loads no weights again. It must stay open.
 
         `journal_in` is a folder for runs that are to be thrown away, in place of the workspace's own. They are
-        driven in this process, even where the workspace has a cluster.
+        driven in this process, even where the workspace has a cluster. Only there do `stubs` answer in place of
+        tools, by address.
         """
         state = journal_in or manifest.path.parent / ".toolcrib"
         self.manifest = manifest
@@ -74,7 +77,7 @@ class Workspace:
         self._stand_ins = bool(models)
         self._owns_models = models_of is None
         pool = models_of._engine.models if models_of else ModelPool(manifest, models or {})
-        self._engine: Engine = Engine(manifest, pool, self._journal)
+        self._engine: Engine = Engine(manifest, pool, self._journal, stubs if journal_in else None)
         self.cluster: ClusterRunner | None = cluster_runner(self._engine, settings) if settings else None
         """This process as a node of many, for servers and workers. None on one machine."""
         # Runs that are thrown away still call real services, which may revoke a refresh token that is used twice.
@@ -436,9 +439,9 @@ class Workspace:
         """Who began it."""
         return await self._journal.owner_of_session(intake.name(session, "session id"))
 
-    async def owner_of_file(self, path: Path) -> str | None:
-        """Whose run made it."""
-        return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()))
+    async def owner_of_file(self, path: Path, person: str = "") -> str | None:
+        """Whose run made it. Given a `person`, None where that run was for another."""
+        return await self._journal.owner_of_file(os.path.relpath(path, self.manifest.path.parent.resolve()), person)
 
     async def open_file(self, name: str, asker: Principal, run_id: str = "", *, made_by_run: bool = False) -> BinaryIO:
         """A file by the name that the asker's own tools know it by, or else those of the run `run_id`.

@@ -85,6 +85,17 @@ def read_json(text: str) -> Json:
         raise ValueError(f"{where} {_('Put each placeholder in quotes.')}" if bare else where) from None
 
 
+def read_client(text: str) -> JsonObject:
+    """Raises Problems, for the field `client`."""
+    try:
+        client = read_json(text.strip() or "{}") or {}
+    except ValueError as error:
+        raise Problems({"client": str(error)}) from None
+    if not isinstance(client, dict):
+        raise Problems({"client": _("Enter a JSON object, such as {example}.", example='{"name": "Ana"}')})
+    return client
+
+
 def _number(text: str) -> Json:
     try:
         return text if text.startswith("${") else parse(text)

@@ -125,6 +125,8 @@ def _rename_in_manifest(document: JsonObject, section: str, old: str, new: str) 
             agent["tools"] = [_moved(address, old, new, names) for address in tools]
         elif tools:
             agent["tools"] = _moved(tools, old, new, names)
+        if agent.get("identify"):
+            agent["identify"] = _moved(agent["identify"], old, new, names)
     for profile in (document.get("profiles") or {}).values():
         if old in profile.get(section, {}):
             profile[section][new] = profile[section].pop(old)
@@ -160,7 +162,7 @@ def _rename_in_cases(manifest: Manifest, old: str, new: str) -> None:
         before = parse(dump(read_source(path, str(path)) or {}))
         after = copy.deepcopy(before)
         for case in after.get("cases") or ():
-            case |= {key: call(case[key]) for key in ("agent", "calls", "never") if case.get(key)}
+            case |= {key: call(case[key]) for key in ("agent", "calls", "never", "stubs") if case.get(key)}
         if after == before:
             return
         if not os.access(path, os.W_OK):

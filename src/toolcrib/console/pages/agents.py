@@ -26,10 +26,12 @@ _TOOLS_AN_AGENT = 6
 
 def _fields(manifest: Manifest) -> list[Field]:
     models = _("A name from the manifest ({names}), or provider:model.", names=", ".join(manifest.models) or "default")
+    identify = _("A read tool that finds the client from their verified details.")
     return [
         Field("name", _("Name"), "code", example="support", required=True),
         Field("description", _("Purpose"), "text", _("Other agents read this to decide when to ask it.")),
         Field("instructions", _("Instructions"), "prose", _("How it should work, in your own words.")),
+        Field("identify", _("Identify the client with"), "code", identify, "orders.who"),
         Field("model", _("Model"), "list", models, "default", width="half"),
         Field("limits.steps", _("Most steps in a run"), "number", example="20", width="half"),
     ]

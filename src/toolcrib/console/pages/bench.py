@@ -11,7 +11,7 @@ from functools import cache
 from starlette.responses import Response
 
 from toolcrib.console.draft_workspace import actions_of, manifest_with
-from toolcrib.console.forms import Problems, arguments, read_json
+from toolcrib.console.forms import Problems, arguments, read_client
 from toolcrib.console.forms.layout import is_one_request
 from toolcrib.console.forms.tool import ToolForm, entry_in, submitted
 from toolcrib.console.language import _
@@ -159,13 +159,7 @@ def _chosen(request: PageRequest, actions: list[ToolInfo]) -> ToolInfo:
 
 def _base(request: PageRequest) -> RunRequest:
     """What each try has, whether it is of a tool or of an agent."""
-    try:
-        client = read_json(request.text("client").strip() or "{}") or {}
-    except ValueError as error:
-        raise Problems({"client": str(error)}) from None
-    if not isinstance(client, dict):
-        raise Problems({"client": _("Enter a JSON object, such as {example}.", example='{"name": "Ana"}')})
-    return RunRequest(principal=Principal(claimed=client), origin=Origin("console"))
+    return RunRequest(principal=Principal(claimed=read_client(request.text("client"))), origin=Origin("console"))
 
 
 async def _preview(request: PageRequest) -> tuple[Manifest, RunRequest, CallRecord]:

@@ -6,15 +6,16 @@ from contextlib import aclosing, suppress
 
 from starlette.responses import Response
 
+from toolcrib.console.forms import Problems, read_client
 from toolcrib.console.language import _
 from toolcrib.console.rendering import url
 from toolcrib.console.request import PageRequest, Routes
 from toolcrib.console.timeline import Timeline
 from toolcrib.core.documents import RunSummary
-from toolcrib.core.errors import NotFound, ToolcribError
+from toolcrib.core.errors import NotFound, ToolcribError, UsageError
 from toolcrib.core.events import new_id
-from toolcrib.core.request import Origin, Part, RunRequest
-from toolcrib.core.values import JsonObject
+from toolcrib.core.request import Origin, Part, Principal, RunRequest
+from toolcrib.core.values import JsonObject, dump
 from toolcrib.server.http import KEEP_ALIVE, event_stream, frame
 
 routes = Routes("admin", "user")
@@ -32,12 +33,14 @@ async def chat(request: PageRequest) -> Response:
         page: JsonObject = {"limit": _TURNS_SHOWN + 1, "before": request.text("before") or None}
         if not (turns := await service.runs(caller, owner=caller.name, session=session, **page)):
             raise NotFound(_("There is no such chat."))
+    timelines = await asyncio.gather(*(request.timeline(run.id) for run in turns[:_TURNS_SHOWN][::-1]))
     return await request.page(
         "chat.html",
         agents=agents,
         agent=turns[0].agent if turns else request.text("agent") or next(iter(agents), ""),
         session=session or new_id(_PREFIX.rstrip("_")),
-        timelines=await asyncio.gather(*(request.timeline(run.id) for run in turns[:_TURNS_SHOWN][::-1])),
+        timelines=timelines,
+        client=dump(timelines[-1].client) if timelines and timelines[-1].client else "",
         earlier=len(turns) > _TURNS_SHOWN,
         chats=await _chats(request),
         redact=request.manifest.secrets.redact,
@@ -47,8 +50,14 @@ async def chat(request: PageRequest) -> Response:
 @routes.on("POST", "/chat")
 async def send(request: PageRequest) -> Response:
     service, caller, agent, session = request.service, request.caller, request.text("agent"), request.text("session")
-    prompt = (Part(request.text("prompt")),)
-    asked = RunRequest(agent=agent, prompt=prompt, origin=Origin("console"), session=session, stream_text=True)
+    asked = RunRequest(
+        agent=agent,
+        prompt=(Part(request.text("prompt")),),
+        principal=Principal(claimed=_client(request)),
+        origin=Origin("console"),
+        session=session,
+        stream_text=True,
+    )
     job = await service.start(caller, asked, request.text("once") or None)
     timeline = await request.timeline(job.run_id)
     values: JsonObject = {"chats": await _chats(request), "session": session, "agent": agent}
@@ -112,6 +121,15 @@ async def _frames(request: PageRequest, timeline: Timeline) -> AsyncIterator[byt
                     yield frame("".join(pieces), "text")
         timeline = await request.timeline(run_id)
         yield drawn("end")
+
+
+def _client(request: PageRequest) -> JsonObject:
+    """Whom an admin is chatting as."""
+    try:
+        return read_client(request.text("client")) if request.caller.role == "admin" else {}
+    except Problems as problems:
+        # The chat has no place for a form's problems.
+        raise UsageError(f"{_('Client details')}: {problems}") from None
 
 
 async def _chats(request: PageRequest) -> list[RunSummary]:

@@ -1,7 +1,7 @@
 """Tools and agents as an MCP server, over stdio or streamable HTTP."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -42,6 +42,10 @@ class CallerView(Protocol):
 
     @property
     def owner(self) -> str | None: ...
+
+    @property
+    def client(self) -> Mapping[str, Any]:
+        """The details of whom its requests are for."""
 
     def may_call(self, tool: str) -> bool: ...
 
@@ -137,7 +141,8 @@ async def _write(view: CallerView, tool: str, arguments: JsonObject) -> _Ended:
     meant = _without_nulls(decode(compile_schema((await view.crib.tool(tool)).parameters), arguments) or arguments)
     for item in await view.crib.pending():
         same = (item.agent, item.tool) == (None, tool) and _without_nulls(item.arguments) == meant
-        if same and (run := await view.crib.get_run(item.run_id)).owner == view.owner:
+        own = same and await _same_client(view, item.run_id)
+        if own and (run := await view.crib.get_run(item.run_id)).owner == view.owner:
             return run, True
     async for run in _open_runs(view, "running", None, tool):
         if _without_nulls(run.calls[0].arguments) == meant:
@@ -164,8 +169,13 @@ async def _open_runs(
             if status == "running" and any(lost.id == one.id for lost in await view.crib.interrupted()):
                 continue
             with suppress(NotFound):
-                if (run := await view.crib.get_run(one.id)).question == question:
+                if (run := await view.crib.get_run(one.id)).question == question and await _same_client(view, run.id):
                     yield run
+
+
+async def _same_client(view: CallerView, run_id: str) -> bool:
+    """Through another front end, the same caller may have asked the same thing for one of its clients."""
+    return bool((await view.crib.events(run_id))[0].data.get("client", {}) == view.client)
 
 
 def _without_nulls(arguments: JsonObject) -> JsonObject:

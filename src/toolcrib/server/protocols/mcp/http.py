@@ -1,5 +1,6 @@
 """MCP over streamable HTTP. No session is kept, so each request has its own key and the manifest now in service."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +28,10 @@ class _Keyed:
     @property
     def owner(self) -> str:
         return self.caller.name
+
+    @property
+    def client(self) -> Mapping[str, Any]:
+        return self.caller.client
 
     def may_call(self, tool: str) -> bool:
         return self.caller.may_call(tool, self.crib.manifest)

@@ -1,6 +1,6 @@
 """MCP over standard input and output, for whoever may already run commands in the workspace."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import anyio
@@ -8,6 +8,7 @@ from mcp.server.stdio import stdio_server
 
 from toolcrib.core.documents import Run
 from toolcrib.core.request import Origin, RunRequest
+from toolcrib.core.values import JsonObject
 from toolcrib.server.protocols.mcp import mcp_server
 from toolcrib.workspace import Workspace
 
@@ -18,6 +19,7 @@ _GRACE_SECONDS = 30
 class _Local:
     crib: Workspace
     owner: None = None
+    client: JsonObject = field(default_factory=dict)
 
     def may_call(self, tool: str) -> bool:
         return True
