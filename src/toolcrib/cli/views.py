@@ -13,11 +13,20 @@ from rich.spinner import Spinner
 from rich.table import Table as Grid
 
 from toolcrib.cli.terminal import Terminal, plain
-from toolcrib.core.documents import AuditEntry, CallRecord, Pending, Run
+from toolcrib.core.documents import AuditEntry, CallRecord, Pending, Run, TracedValue
 from toolcrib.core.events import Event
 from toolcrib.core.table import Table
 from toolcrib.core.values import Json, JsonObject, dump
 
+_ORIGINS = {
+    "person": "from the user's own words",
+    "manifest": "from the manifest",
+    "client": "from the user's verified details",
+    "tool": "from a result of {tool}",
+    "claimed": "from details that nobody has verified",
+    "message": "from a message that the user did not write",
+    "unknown": "found nowhere in the conversation",
+}
 _EVIDENCE_ROWS = 12
 
 
@@ -92,7 +101,14 @@ def pending_item(item: Pending) -> RenderableType:
     said = [plain(f"Said since, at {local_time(one['time'])}: {one['text']}", "yellow") for one in item.said_since]
     lapses = f" It expires at {local_time(item.expires)}." if item.expires else ""
     heading = plain(f"{title} ({item.id})", "bold yellow")
-    return Group(heading, indented(fields(item.preview)), plain(item.message + lapses, "dim"), *said)
+    origins = [indented(_origin(value)) for value in item.origins]
+    return Group(heading, indented(fields(item.preview)), plain(item.message + lapses, "dim"), *origins, *said)
+
+
+def _origin(value: TracedValue) -> RenderableType:
+    mark, style = ("trusted", "dim") if value["trusted"] else ("NOT TRUSTED", "yellow")
+    origin = _ORIGINS[value["origin"]].format(tool=value["tool"])
+    return plain(f"{mark}: {value['value']} in {value['argument']}, {origin}", style)
 
 
 def next_commands(item: Pending, file_option: str) -> str:

@@ -4,6 +4,9 @@ from dataclasses import KW_ONLY, asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+# Pydantic, which describes these documents in the API, takes no other before Python 3.12.
+from typing_extensions import TypedDict
+
 from toolcrib.core.results import Result
 from toolcrib.core.usage import Usage
 from toolcrib.core.values import Json, JsonObject
@@ -12,10 +15,24 @@ RunStatus = Literal["running", "waiting", "completed", "limit", "failed", "cance
 Doubt = Literal["cannot_tell", "missing_detail", "no_tool", "failed_call", "uncertain_query", "unsupported_answer"]
 Cause = Literal["no_reply", "refusal", "no_source", "withdrawn", "expired"]
 Decision = Literal["approve", "deny", "done", "retry", "drop"]
+TracedKind = Literal["target", "link", "personal"]
+ValueOrigin = Literal["person", "manifest", "client", "tool", "claimed", "message", "unknown"]
 
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+class TracedValue(TypedDict):
+    """A call's target, or a link or personal data in its text, with where it came from."""
+
+    argument: str
+    value: str
+    kind: TracedKind
+    trusted: bool
+    origin: ValueOrigin
+    tool: str
+    """The one whose result held it, for the origin `tool`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +56,8 @@ class Pending:
     """When an approval lapses. An unknown outcome never does."""
     said_since: list[JsonObject] = field(default_factory=list)
     """In a list of what waits: the latest messages of its session that came after it, each with `time` and `text`."""
+    origins: list[TracedValue] = field(default_factory=list)
+    """For a call under `auto`."""
 
     def to_dict(self) -> JsonObject:
         return asdict(self)

@@ -41,7 +41,7 @@ TextList = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=
 
 Name = Annotated[str, Field(pattern=r"^\S(.*\S)?$", max_length=200)]
 Effect = Annotated[Literal["read", "write"], AnyCase]
-Verdict = Annotated[Literal["allow", "ask", "deny"], AnyCase]
+Verdict = Annotated[Literal["allow", "auto", "ask", "deny"], AnyCase]
 Duration = Annotated[str, AfterValidator(_duration)]
 
 
@@ -66,7 +66,15 @@ class ActionSettings(Settings):
     effect: Effect | None = None
     """`read` runs at once. `write`, the default, asks a person first and is never repeated."""
     approval: Verdict | list[ApprovalRule] | None = None
-    """`allow`, `ask`, `deny`, or rules that depend on the arguments. `deny` always wins."""
+    """`allow`, `auto`, `ask`, `deny`, or rules that depend on the arguments. `auto` asks unless each of the call's
+    targets has a trusted origin. `deny` always wins."""
+    targets: TextList | None = Field(None, exclude=True)
+    """For `auto`: the arguments that say whom or what a call reaches, such as a recipient, URL, account or record."""
+    deletes: bool | None = Field(None, exclude=True)
+    """Whether the write removes something, so that it asks under `auto`."""
+    trusted_output: bool | TextList | None = Field(None, exclude=True)
+    """`true` if no stranger can write what it returns, or else the fields of which that holds. Their values may then
+    be the targets of other calls under `auto`."""
     expires: Duration | None = Field(None, exclude=True)
     """How long a call waits for approval, and how long an approval holds, such as `30m` or `2d`. By default `7d`."""
     idempotent: bool | None = None
@@ -119,7 +127,7 @@ class ToolConfig(ActionSettings):
     description: str = ""
     """What it is for, in words that help a model choose it."""
     per_action: dict[str, ActionSettings] = {}
-    """`enabled`, `effect`, `approval`, `expires`, `idempotent`, `timeout` and `triggers` for single actions."""
+    """Settings for single actions, such as `enabled`, `effect`, `approval`, `targets` and `timeout`."""
 
     def setting_of(self, action: str, key: str) -> Any:
         """One action's `effect`, `idempotent` or `timeout`: its own or else the entry's, or None."""

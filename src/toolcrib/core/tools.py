@@ -1,5 +1,6 @@
 """What a tool is, and what a kind needs in order to make some."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from toolcrib.core.settings import ToolConfig
 from toolcrib.core.values import Json, JsonObject
 
 DEFAULT_TIMEOUT = 60.0
+_URL_NAME = re.compile(r"(?:(?:^|[\W_])ur[li]|Ur[li]|UR[LI])s?$")
 
 
 async def _always_ours() -> None:
@@ -99,10 +101,26 @@ class Tool:
     """What approval rules see in place of the arguments, such as every recipient under `to`."""
     always_ask: str = ""
     """Why every call needs a person even under `allow`; empty where it does not."""
+    targets: tuple[str, ...] | None = None
+    """The arguments that say whom or what a write reaches, or where a read goes. None where that is not known."""
+    target_values: Callable[[JsonObject], JsonObject] | None = None
+    """The arguments with each target on its own, where one text can hold several, as a list of recipients does."""
+    deletes: bool = False
+    steerable: bool = False
+    """A model can make it return any value, as with a query of its own, so `trusted_output` never covers it."""
 
     @property
     def address(self) -> str:
         return f"{self.name}.{self.action}" if self.action else self.name
+
+
+def address_arguments(parameters: JsonObject) -> tuple[str, ...]:
+    """The arguments that take a web address, going by their name or their format."""
+    return tuple(
+        name
+        for name, schema in parameters.get("properties", {}).items()
+        if _URL_NAME.search(name) or (isinstance(schema, dict) and schema.get("format") in ("uri", "url", "hostname"))
+    )
 
 
 class Notes(Protocol):

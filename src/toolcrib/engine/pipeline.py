@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from toolcrib.core.decoding import decode
-from toolcrib.core.documents import Pending, timestamp
+from toolcrib.core.documents import Pending, TracedValue, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
 from toolcrib.core.folders import folder_of
@@ -25,7 +25,7 @@ from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
 from toolcrib.engine.client_secrets import for_tools
 from toolcrib.engine.execution import execute, failure
-from toolcrib.engine.policy import verdict
+from toolcrib.engine.policy import Origins, Review, review, verdict
 from toolcrib.engine.recorder import Recorder
 from toolcrib.engine.registry import Action
 from toolcrib.engine.shutdown import WriteGate
@@ -68,6 +68,7 @@ class Proposal:
     repeat: duplicate_writes.Repeat = field(default_factory=duplicate_writes.Repeat)
     twins: Sequence[Twin] = ()
     unredacted_preview: Json = None
+    origins: Sequence[TracedValue] = ()
 
     def digests(self) -> JsonObject:
         return {"binding": self.binding, "revision": self.revision, "signature": self.signature, "sends": self.sends}
@@ -81,6 +82,7 @@ class Pipeline:
     recorder: Recorder
     manifest: Manifest
     gate: WriteGate = field(default_factory=WriteGate)
+    _origins: dict[RunState, Origins] = field(default_factory=dict, init=False)
 
     async def run(
         self, run: RunState, step: Step, action: Action, *, seconds_left: float | None = None, by: str | None = None
@@ -117,12 +119,13 @@ class Pipeline:
             return Result.error(_HOLDS_A_MARKER)
         only_show = run.request.dry_run and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
-            if (ruling := verdict(tool, action.rules, arguments)) == "deny":
-                return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
-            question = tool.always_ask or ("It needs approval." if ruling == "ask" else "")
+            if isinstance(ruling := await self._policy(run, action, arguments), Result):
+                return ruling
+            question = tool.always_ask or ruling.question
             if tool.effect == "read" and not (question or step.approved or only_show):
                 return _JUST_RUN
-            plan = replace(await self.propose(action, arguments, context, step.called), question=question)
+            plan = await self.propose(action, arguments, context, step.called)
+            plan = replace(plan, question=question, origins=ruling.origins)
             if tool.effect == "write":
                 plan = await self._among_twins(run, step, action, context, plan)
         except Unreachable:
@@ -134,6 +137,17 @@ class Pipeline:
             shown = {"dry_run": True, "effect": tool.effect, "approval": "ask" if plan.question else "allow"}
             return Result.ok({**shown, "preview": plan.preview}, "Dry run: nothing was done.")
         return replace(plan, question=_stale(run, step, step.approved, action, plan)) if step.approved else plan
+
+    async def _policy(self, run: RunState, action: Action, arguments: JsonObject) -> Review | Result:
+        """The policy's steps, in order. A Result refuses the call."""
+        tool = action.tool
+        if (ruling := verdict(tool, action.rules, arguments)) == "deny":
+            return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
+        if ruling != "auto":
+            return Review("It needs approval." if ruling == "ask" else "")
+        if (root := run.root) not in self._origins:
+            self._origins[root] = Origins(root, self.manifest, self.recorder.journal)
+        return await review(tool, arguments, run, self.manifest, self._origins[root])
 
     async def propose(self, action: Action, arguments: JsonObject, context: CallContext, address: str) -> Proposal:
         """`address` is the tool's as the call was made, so that renaming the tool does not void an approval."""
@@ -210,7 +224,7 @@ class Pipeline:
             doubt, result = result, await execute(tool, map_text(step.unredacted or step.arguments, str), context)
         if doubt and result.status == "error":
             result = Result("unknown", f"{doubt.message} A second attempt failed: {result.message}")
-        more = {"seconds": round(time.monotonic() - began, 4), **self._traces(context, result)}
+        more = {"seconds": round(time.monotonic() - began, 4), **self._traces(action, context, result)}
         # Recorded, because only this call knows where they came from, and a later run may show the result again.
         if run.agent and (found := await self._identifiers(context, result)):
             more["identifiers"] = found
@@ -268,8 +282,8 @@ class Pipeline:
             return {}
         return await copied_from_files(result, _files_of(self.manifest.path, context.person))
 
-    def _traces(self, context: CallContext, result: Result) -> JsonObject:
-        more: JsonObject = {}
+    def _traces(self, action: Action, context: CallContext, result: Result) -> JsonObject:
+        more: JsonObject = {"trusted": action.trusted_output} if action.trusted_output and result.success else {}
         if context.http_statuses and result.status != "unknown":
             more["http_status"] = context.http_statuses[-1]
         if context.created_files:
@@ -351,5 +365,6 @@ def hold(
         run.session_id,
         timestamp(now),
         timestamp(now + lifetime) if lifetime else None,
+        origins=list(plan.origins) if lifetime else [],
     )
     recorder.note(run, "call.pending", {"step": step.key, "pending": item.to_dict(), **plan.digests(), **more})

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from toolcrib.core.arguments import argument_problems, compile_schema
 from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
 from toolcrib.core.settings import DEFAULT_EXPIRY, ActionSettings, ApprovalRule, ToolConfig, seconds_in
-from toolcrib.core.tools import Setup, Tool
+from toolcrib.core.tools import Setup, Tool, address_arguments
 from toolcrib.core.values import JsonObject
 from toolcrib.engine.policy import check_rules
 from toolcrib.manifest import Manifest, ToolEntry
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _log = logging.getLogger("toolcrib")
+_DELETING = re.compile(r"(?:(?<![a-z])(?:delete|remove)|Delete|Remove)(?![a-z])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Action:
     config: ToolConfig | None = None
     expires: float = seconds_in(DEFAULT_EXPIRY)
     """Seconds for which a request for approval waits, and an approval holds."""
+    trusted_output: bool | list[str] = False
 
     @cached_property
     def validator(self) -> "Validator":
@@ -117,8 +120,8 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
     for name, settings in config.per_action.items():
         if name not in names:
             raise SettingError(f'there is no action "{name}"{suggest(name, names)}', "per_action", name)
-        check_rules(_rules(settings), [tools[names.index(name)]])
-    check_rules(_rules(config), tools)
+        _check(settings, [tools[names.index(name)]], "per_action", name)
+    _check(config, tools)
     actions, disabled = [], set()
     for name, tool in zip(names, tools, strict=True):
         layers: list[ActionSettings] = [config, *([config.per_action[name]] if name in config.per_action else [])]
@@ -128,7 +131,7 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
         changes = {
             key: value
             for layer in layers
-            for key in ("effect", "idempotent", "timeout")
+            for key in ("effect", "idempotent", "timeout", "deletes")
             if (value := getattr(layer, key)) is not None
         }
         triggers = tuple(dict.fromkeys([*(text for layer in layers[::-1] for text in layer.triggers), *tool.triggers]))
@@ -136,8 +139,33 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
         # An action's own rules take the place of the entry's, but cannot lift a denial.
         rules = (*(rule for rule in _rules(config) if rule.then == "deny" or not own), *own)
         expires = seconds_in(layers[-1].expires or config.expires or DEFAULT_EXPIRY)
-        actions.append(Action(replace(tool, triggers=triggers, **changes), rules, config, expires))
+        changes.setdefault("deletes", tool.deletes or bool(_DELETING.search(name)))
+        tool = replace(tool, triggers=triggers, **changes)
+        trusted = not tool.steerable and (config.setting_of(name, "trusted_output") or False)
+        actions.append(Action(replace(tool, targets=_targets(tool, layers)), rules, config, expires, trusted))
     return _Built(actions, frozenset(disabled))
+
+
+def _check(settings: ActionSettings, tools: Sequence[Tool], *path: str) -> None:
+    check_rules(_rules(settings), tools)
+    for target in settings.targets or ():
+        if target not in (known := {name for tool in tools for name in tool.parameters.get("properties", {})}):
+            text = f'"targets" names the unknown argument "{target}"{suggest(target, known)}'
+            raise SettingError(text, *path, "targets")
+    if settings.trusted_output and all(tool.steerable for tool in tools):
+        text = '"trusted_output" cannot hold here, since a model can make this tool return any value.'
+        raise SettingError(f"{text} Use it on a fixed query, a request or a function.", *path, "trusted_output")
+
+
+def _targets(tool: Tool, layers: Sequence[ActionSettings]) -> tuple[str, ...] | None:
+    """An entry's list is for those of its actions that take any of the arguments in it."""
+    for named in (layer.targets for layer in layers[::-1] if layer.targets is not None):
+        own = tuple(name for name in named if name in tool.parameters.get("properties", {}))
+        if own or not named:
+            return own
+    if tool.targets is None and tool.effect == "read":
+        return address_arguments(tool.parameters) or None
+    return tool.targets
 
 
 def _rules(settings: ActionSettings) -> list[ApprovalRule]:

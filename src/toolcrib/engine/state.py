@@ -51,6 +51,8 @@ class Step:
     result: Result | None = None
     turned_down: bool = False
     """The service answered that it did not carry the call out."""
+    trusted: bool | list[str] = False
+    """Its tool's `trusted_output` when it succeeded."""
     data_text: str = ""
     """The result's data as JSON, from when it arrives until a model is first shown it."""
     seconds: float = 0.0
@@ -125,6 +127,8 @@ class RunState:
     last_time: float = 0.0
     writes: dict[str, list[Step]] = field(default_factory=dict)
     """The writes that have been started, by each of their marks."""
+    results: list[Step] = field(default_factory=list)
+    """The calls that have ended, in that order."""
 
     @property
     def root(self) -> "RunState":
@@ -236,7 +240,8 @@ class RunState:
             step.result = Result(data["status"], data["message"], data["data"])
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
             step.turned_down = data["status"] == "error" and 400 <= data.get("http_status", 0) < 500
-            step.identifiers = data.get("identifiers", {})
+            step.identifiers, step.trusted = data.get("identifiers", {}), data.get("trusted", False)
+            self.root.results.append(step)
 
 
 def pending_in(event: Event) -> Pending:

@@ -112,12 +112,16 @@ class Journal:
             skip,
         )
 
-    async def conversation(self, session_id: str, but: str, runs: int) -> list[Event]:
-        """The events of a session's latest agent runs, without those of their children. Large results are abridged."""
+    async def conversation(self, session_id: str, but: str, runs: int, *, children: bool = False) -> list[Event]:
+        """The events of a session's latest agent runs, and if asked of their children. Large results are abridged."""
+        latest = (
+            "(SELECT id, position FROM runs WHERE session_id = ? AND id = root_id AND id != ? "
+            "AND agent IS NOT NULL ORDER BY position DESC LIMIT ?) r"
+        )
         return await self._events(
-            "JOIN (SELECT id, position FROM runs WHERE session_id = ? AND id = root_id AND id != ? "
-            "AND agent IS NOT NULL ORDER BY position DESC LIMIT ?) r ON r.id = e.run_id "
-            "ORDER BY r.position, e.sequence",
+            f"JOIN runs c ON c.id = e.run_id JOIN {latest} ON r.id = c.root_id ORDER BY r.position, e.position"
+            if children
+            else f"JOIN {latest} ON r.id = e.run_id ORDER BY r.position, e.sequence",
             session_id,
             but,
             runs,

@@ -103,8 +103,8 @@ async def build(config: GitHubConfig, setup: Setup) -> list[Tool]:
         config, {"create_issue": _CREATE, "comment": _COMMENT, "search_issues": _SEARCH}
     )
     return [
-        adapted(create, config, finish=_with_dropped, identity=_identity),
-        adapted(comment, config, identity=_identity),
+        adapted(create, config, finish=_with_dropped, identity=_identity, targets=("repo", "assignees")),
+        adapted(comment, config, identity=_identity, targets=("repo", "number")),
         adapted(search, config, lambda arguments: arguments | {"query": _scoped(arguments["query"], config.repo)}),
     ]
 

@@ -14,7 +14,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.settings import FormField, ToolConfig
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject
-from toolcrib.kinds.email.addresses import Mailbox, read_mailboxes, split
+from toolcrib.kinds.email.addresses import Mailbox, as_written, read_mailboxes, split
 from toolcrib.kinds.http import Auth, Errors, HttpAction, HttpService, Paging, Service
 from toolcrib.kinds.http.identity import as_set, filled_in
 from toolcrib.kinds.http.service import adapted
@@ -135,6 +135,7 @@ async def build(config: GoogleCalendarConfig, setup: Setup) -> list[Tool]:
     time_zone = {"type": ["string", "null"], "default": zone.key, "description": "An IANA time zone."}
     parameters = create.parameters | {"properties": create.parameters["properties"] | {"time_zone": time_zone}}
     create = replace(create, parameters=parameters, identity=_identity, rule_values=_rule_values)
+    create = replace(create, targets=("attendees",), target_values=_target_values)
     return [
         adapted(listing, config, partial(_window, zone), _listed),
         adapted(create, config, partial(_event, zone), _created),
@@ -175,6 +176,10 @@ def _created(result: Result, _: JsonObject, context: CallContext) -> Result:
 
 def _rule_values(arguments: JsonObject) -> JsonObject:
     return arguments | {"attendees": [text for box in _guests(arguments) for text in box.spellings]}
+
+
+def _target_values(arguments: JsonObject) -> JsonObject:
+    return arguments | {"attendees": as_written(_guests(arguments), arguments.get("attendees"))}
 
 
 def _identity(preview: JsonObject) -> JsonObject:

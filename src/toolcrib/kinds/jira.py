@@ -120,7 +120,7 @@ async def build(config: JiraConfig, setup: Setup) -> list[Tool]:
         return replace(result, data={"key": key, "url": f"{site}/browse/{key}"}) if key else result
 
     create = adapted(service.tool(config, "create_issue", _CREATE), config, prepare, with_url, identity=_identity)
-    return [create, _searching(service, config), _moving(service, config, site)]
+    return [replace(create, targets=("project",)), _searching(service, config), _moving(service, config, site)]
 
 
 def _identity(preview: JsonObject) -> JsonObject:
@@ -179,7 +179,9 @@ def _moving(service: Service, config: JiraConfig, site: str) -> Tool:
     def identity(preview: JsonObject) -> JsonObject:
         return {key: text.strip().casefold() for key, text in filled_in(preview).items()}
 
-    return adapted(tool, config, run=run, preview=preview, identity=identity, rule_values=rule_values)
+    return adapted(
+        tool, config, run=run, preview=preview, identity=identity, rule_values=rule_values, targets=("issue",)
+    )
 
 
 def _choose(offered: list[JsonObject], arguments: JsonObject) -> JsonObject:

@@ -229,8 +229,8 @@ def _entry(preset: Preset, config: PresetConfig, values: Mapping[str, str]) -> t
     entry: ToolConfig = _checked(kind.config, raw)
     if isinstance(entry, HttpConfig) and config.settings.get("base_url"):
         _check_relative(entry, values)
-    if any(part.approval or not part.enabled for part in (entry, *entry.per_action.values())):
-        raise SettingError('"approval" and "enabled" belong in the manifest, not in a preset.')
+    if any(part.approval or part.trusted_output or not part.enabled for part in (entry, *entry.per_action.values())):
+        raise SettingError('"approval", "enabled" and "trusted_output" belong in the manifest, not in a preset.')
     # The manifest has the last word, and the kind must know it: what it retries depends on the effect.
     per_action = {
         action: entry.per_action.get(action, ActionSettings()).model_copy(
@@ -251,7 +251,7 @@ def _check_relative(entry: HttpConfig, values: Mapping[str, str]) -> None:
 
 
 def _behaviour(settings: ActionSettings | None) -> JsonObject:
-    keys = ("effect", "idempotent", "timeout")
+    keys = ("effect", "idempotent", "timeout", "deletes")
     return {key: value for key in keys if (value := getattr(settings, key, None)) is not None}
 
 
@@ -259,6 +259,14 @@ def _finished(tool: Tool, entry: ToolConfig, note: str) -> Tool:
     own = entry.per_action.get(tool.action or tool.name)
     triggers = tuple(dict.fromkeys([*tool.triggers, *(own.triggers if own else ()), *entry.triggers]))
     changes = _behaviour(entry) | _behaviour(own)
+    if (targets := entry.setting_of(tool.action or tool.name, "targets")) is not None:
+        properties = tool.parameters.get("properties", {})
+        for name in set(own.targets or ()) - set(properties) if own else ():
+            raise SettingError(
+                f'the preset\'s "targets" names the unknown argument "{name}"{suggest(name, properties)}'
+            )
+        if (taken := tuple(name for name in targets if name in properties)) or not targets:
+            changes["targets"] = taken
     return replace(tool, description=f"{tool.description} {note}".strip(), triggers=triggers, **changes)
 
 

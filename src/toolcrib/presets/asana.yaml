@@ -41,6 +41,7 @@ tool:
       description: Create a task in an Asana project.
       triggers: [Add an Asana task to renew the certificate by Friday, Assign Ana a to-do for the launch]
       method: POST
+      targets: [project, assignee]
       url: /tasks
       parameters:
         name: {type: string, minLength: 1}
@@ -57,6 +58,7 @@ tool:
       description: Change or complete an Asana task. What is left out stays as it is.
       triggers: [Mark the Asana task as done, Move the task's due date to Monday]
       method: PUT
+      targets: [task, assignee]
       url: /tasks/{{ task }}
       parameters:
         task: The task's id.

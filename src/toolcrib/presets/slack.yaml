@@ -31,6 +31,7 @@ tool:
       description: Post a message in a Slack channel, or reply in a thread.
       triggers: [Tell the team on Slack that the release is out, Post a summary in the sales channel]
       method: POST
+      targets: [channel]
       url: /chat.postMessage
       content_type: application/json; charset=utf-8
       parameters:

@@ -24,6 +24,7 @@ tool:
       description: Post a message in the team's Slack channel.
       triggers: [Tell the team on Slack that the release is out, Post a summary to our channel]
       method: POST
+      targets: []
       parameters:
         text: {type: string, minLength: 1, maxLength: 40000}
       body: {text: "{{ text | slack }}", link_names: false, unfurl_links: false, unfurl_media: false}

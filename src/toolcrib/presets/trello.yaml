@@ -50,6 +50,7 @@ tool:
       description: Create a Trello card in a list.
       triggers: [Add a Trello card for the login bug, Add a card to the To Do list]
       method: POST
+      targets: [list]
       url: /cards
       parameters:
         list: The list's id, from list_lists.
@@ -62,6 +63,7 @@ tool:
       description: Change, move, complete or archive a Trello card. What is left out stays as it is.
       triggers: [Move the card to Done, Archive the Trello card]
       method: PUT
+      targets: [card, list]
       url: /cards/{{ card }}
       parameters:
         card: The card's id.

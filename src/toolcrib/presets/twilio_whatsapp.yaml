@@ -36,6 +36,7 @@ tool:
       description: Send a WhatsApp text to someone who has written in the last 24 hours.
       triggers: [Send a WhatsApp message to the customer, Reply to her on WhatsApp that the order has shipped]
       method: POST
+      targets: [to]
       url: /2010-04-01/Accounts/${account_sid}/Messages.json
       parameters:
         text: {type: string, minLength: 1, maxLength: 1600}
@@ -51,6 +52,7 @@ tool:
       description: Send an approved WhatsApp template, which can start a conversation.
       triggers: [Send the order confirmation template on WhatsApp, Remind the customer of the appointment by WhatsApp]
       method: POST
+      targets: [to]
       url: /2010-04-01/Accounts/${account_sid}/Messages.json
       parameters:
         template: {type: string, pattern: "^HX[0-9a-fA-F]{32}$", description: "The template's SID, which starts with HX."}

@@ -38,6 +38,7 @@ tool:
       description: Send a WhatsApp text to someone who has written in the last 24 hours.
       triggers: [Send a WhatsApp message to the customer, Reply to her on WhatsApp that the order has shipped]
       method: POST
+      targets: [to]
       url: /${phone_number_id}/messages
       parameters:
         text: {type: string, minLength: 1, maxLength: 4096}
@@ -55,6 +56,7 @@ tool:
       description: Send an approved WhatsApp template, which can start a conversation.
       triggers: [Send the order confirmation template on WhatsApp, Remind the customer of the appointment by WhatsApp]
       method: POST
+      targets: [to]
       url: /${phone_number_id}/messages
       parameters:
         template: The template's name.

@@ -1,7 +1,7 @@
-"""What makes it hard for a model to choose a tool: no description, or one that is too like another's."""
+"""The warnings of `check`: tools that a model can hardly choose between, and approval settings to think again about."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -23,6 +23,14 @@ _STAND_IN = re.compile(r"Send a [A-Z]+ request to .*\.")
 _FETCHING = frozenset("get fetch retriev find search look lookup return".split())
 # Stop words that turn a meaning round.
 _CONTRAST = re.compile(r"\b(?:off|down|out|not|no|without|before|after|all|non|não|sem|senza)\b")
+_BARE_ALLOW = (
+    'never asks, so any text that the model reads can choose where it sends. With "approval: auto" it asks only when '
+    "a target has no trusted origin."
+)
+_NO_TARGETS = (
+    'always asks under "auto", because its targets are not known. Name the arguments that say whom or what it reaches '
+    'under "targets", or write "targets: []".'
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class _Choice:
         return bool(self.description.strip()) and not _STAND_IN.fullmatch(self.description)
 
 
-def advise(manifest: Manifest, actions: Iterable[Action], agents: Iterable[Agent]) -> list[str]:
+def advise(manifest: Manifest, actions: Sequence[Action], agents: Iterable[Agent]) -> list[str]:
     """Warnings about what the check has built. Building again would wait again for each server that is down."""
     choices: dict[str, _Choice] = {}
     for action in actions:
@@ -71,6 +79,7 @@ def advise(manifest: Manifest, actions: Iterable[Action], agents: Iterable[Agent
         *_bounded(_undescribed(list(choices.values())), "More entries have no description"),
         *_bounded(_unfilled(manifest), "More instructions have such text"),
         *_bounded(_confusions(teams), "More tools are easy to confuse"),
+        *_bounded(_approvals(manifest, actions), "More entries have such an approval setting"),
     ]
 
 
@@ -94,6 +103,22 @@ def _unfilled(manifest: Manifest) -> Iterator[str]:
         for text in re.findall(r"\{\{[^{}\n]{1,80}\}\}", DETAIL.sub("", agent.config.instructions)):
             advice = "Only details of the client are filled in, written as {{ client.name }}."
             yield f"{agent.place.at('instructions')}: The model will get {text} as it stands. {advice}"
+
+
+def _approvals(manifest: Manifest, actions: Sequence[Action]) -> Iterator[str]:
+    advice: dict[tuple[str, str], list[str]] = {}
+    for action in actions:
+        tool, rules = action.tool, [rule for rule in action.rules if rule.then != "deny"]
+        # A write to a database sends nothing to anyone.
+        sends = tool.targets and not tool.deletes and action.config and action.config.kind != "sql"
+        if sends and rules and all(rule.then == "allow" and not rule.when for rule in rules):
+            advice.setdefault((tool.name, _BARE_ALLOW), []).append(tool.address)
+        unnamed = tool.effect == "write" and tool.targets is None and not (tool.deletes or tool.steerable)
+        if unnamed and any(rule.then == "auto" for rule in rules):
+            advice.setdefault((tool.name, _NO_TARGETS), []).append(tool.address)
+    for (entry, text), (first, *others) in advice.items():
+        subject = f'"{first}"' + (f" (and {len(others)} more of its entry)" if others else "")
+        yield f"{manifest.tools[entry].place.at('approval')}: {subject} {text}"
 
 
 def _confusions(teams: dict[str, list[_Choice]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Kind, Setup, Tool
 from toolcrib.core.values import JsonObject, object_schema
+from toolcrib.kinds.email.addresses import as_written
 from toolcrib.kinds.email.config import EmailConfig, check_server, read_sender
 from toolcrib.kinds.email.message import Message, identity, read_message, read_recipients, render
 from toolcrib.kinds.email.smtp import Server, list_refusals, submit
@@ -47,6 +48,10 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
         bare = {field: [text for box in boxes for text in box.spellings] for field, boxes in recipients.items()}
         return arguments | bare | {"to": bare["to"] + bare["cc"] + bare["bcc"]}
 
+    def target_values(arguments: JsonObject) -> JsonObject:
+        recipients = read_recipients(arguments, config.max_recipients)
+        return arguments | {field: as_written(boxes, arguments.get(field)) for field, boxes in recipients.items()}
+
     async def run(arguments: JsonObject, context: CallContext) -> Result:
         # Ahead of the pipeline's limit, which could not tell a message that left from one that did not.
         deadline = asyncio.get_running_loop().time() + context.timeout - min(0.5, context.timeout / 5)
@@ -63,6 +68,7 @@ async def build(config: EmailConfig, setup: Setup) -> list[Tool]:
     description = f"{config.description.strip()}\nSend an e-mail, with files attached if needed.".strip()
     tool = Tool(config.name, "send", description, object_schema(_ARGUMENTS, ["to", "subject", "body"]), run)
     tool = replace(tool, triggers=_TRIGGERS, files_argument="attachments")
+    tool = replace(tool, targets=("to", "cc", "bcc", "attachments"), target_values=target_values)
     return [replace(tool, preview=preview, identity=identity, rule_values=rule_values)]
 
 

@@ -36,6 +36,11 @@ class Mailbox:
         return f"{self.name} <{self.address}>" if self.name else self.address
 
 
+def as_written(boxes: list[Mailbox], written: object) -> list[str]:
+    """The bare addresses, each in the spelling that `written` has."""
+    return [box.address if box.domain in str(written).lower() else box.spellings[-1] for box in boxes]
+
+
 def has_control(text: str) -> bool:
     return _CONTROL.search(text) is not None
 

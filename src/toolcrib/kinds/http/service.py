@@ -13,7 +13,7 @@ from toolcrib.core.errors import SettingError, ToolError, Unavailable
 from toolcrib.core.results import Result
 from toolcrib.core.settings import ActionSettings, ToolConfig
 from toolcrib.core.threads import in_thread
-from toolcrib.core.tools import DEFAULT_TIMEOUT, CallContext, Setup, Tool
+from toolcrib.core.tools import DEFAULT_TIMEOUT, CallContext, Setup, Tool, address_arguments
 from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.files import require_unchanged
 from toolcrib.kinds.http.arguments import Arguments, check_used, declare
@@ -175,6 +175,8 @@ class Service:
             addressed=True,
             identity=partial(identity, raw_file=request.file is not None, json_text=json_text),
             rule_values=endpoint.arguments.rule_values,
+            targets=targets_of(endpoint.arguments.schema, endpoint.writes),
+            deletes=request.method == "DELETE",
         )
 
     def endpoint(self, request: HttpRequest, *, effect: str | None = None, idempotent: bool | None = None) -> Endpoint:
@@ -279,6 +281,11 @@ class Service:
     async def _close(self) -> None:
         if self._transport:
             await self._transport.aclose()
+
+
+def targets_of(parameters: JsonObject, writes: bool) -> tuple[str, ...]:
+    """Any argument of a write may name a recipient. A read stays on its host, unless it hands that an address."""
+    return tuple(parameters["properties"]) if writes else address_arguments(parameters)
 
 
 def _check_paging(request: HttpRequest, template: RequestTemplate, writes: bool) -> None:

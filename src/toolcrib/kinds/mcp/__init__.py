@@ -52,13 +52,14 @@ async def build(config: McpConfig, setup: Setup) -> list[Tool]:
     await in_thread(lambda: import_module("mcp"))
     from toolcrib.kinds.mcp.client import Server, to_result
 
-    def tool(name: str, description: str, schema: JsonObject) -> Tool:
+    def tool(name: str, description: str, schema: JsonObject, deletes: bool) -> Tool:
         async def run(arguments: JsonObject, context: CallContext) -> Result:
             reply = await server.call(name, arguments, context)
             return await in_thread(lambda: to_result(reply, name, setup, context))
 
         # The server's `readOnlyHint` and `idempotentHint` are its own claims, so the defaults stand.
-        return Tool(config.name, name, f"{config.description} {description}".strip(), {"properties": {}} | schema, run)
+        description = f"{config.description} {description}".strip()
+        return Tool(config.name, name, description, {"properties": {}} | schema, run, deletes=deletes)
 
     server = Server(config, setup.root)
     try:
@@ -71,7 +72,16 @@ async def build(config: McpConfig, setup: Setup) -> list[Tool]:
         raise
     setup.cleanup.push_async_callback(server.aclose)
     chosen = [found for name, found in offered.items() if config.actions is None or name in config.actions]
-    return [tool(found.name, (found.description or found.title or "").strip(), found.input_schema) for found in chosen]
+    return [
+        tool(
+            found.name,
+            (found.description or found.title or "").strip(),
+            found.input_schema,
+            # This claim can only make a call ask.
+            bool(found.annotations and found.annotations.destructive_hint),
+        )
+        for found in chosen
+    ]
 
 
 KIND = Kind(McpConfig, build)

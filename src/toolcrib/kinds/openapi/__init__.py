@@ -14,6 +14,7 @@ from toolcrib.kinds.http import Auth, Endpoint, HttpRequest, Service, literal
 from toolcrib.kinds.http.config import auth_list
 from toolcrib.kinds.http.identity import identity
 from toolcrib.kinds.http.messages import READS, header
+from toolcrib.kinds.http.service import targets_of
 from toolcrib.kinds.http.template import with_variables
 from toolcrib.kinds.http.urls import pair_name
 from toolcrib.kinds.openapi.config import OpenApiConfig, by_scheme, for_operation, select, server_of
@@ -75,6 +76,7 @@ def _tool(
     schema = object_schema(properties, [item.argument for item in offered if item.required])
     description = f"{config.description} {operation.description}".strip()
     tool = Tool(config.name, operation.name, description, schema, run, effect, idempotent)
+    tool = replace(tool, targets=targets_of(schema, effect == "write"), deletes=operation.method == "DELETE")
     return replace(tool, preview=preview, identity=identity, addressed=True)
 
 

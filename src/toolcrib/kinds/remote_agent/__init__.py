@@ -128,7 +128,7 @@ async def build(config: RemoteAgentConfig, setup: Setup) -> list[Tool]:
     parameters = object_schema({"request": _REQUEST, **({"task_id": _TASK_ID} if a2a else {})}, ["request"])
     description = config.description or f"Hand a task to the agent {config.agent or config.name}."
     tool = Tool(config.name, None, description, parameters, remote.run, "write", not a2a, 300)
-    return [replace(tool, preview=remote.preview, identity=filled_in)]
+    return [replace(tool, preview=remote.preview, identity=filled_in, steerable=True)]
 
 
 KIND = Kind(RemoteAgentConfig, build)

@@ -97,7 +97,7 @@ async def build(config: ShellConfig, setup: Setup) -> list[Tool]:
     where = (warning or f"There is no network, and {access}.") + describe(config.watch, list(logs), not warning)
     description = f"{config.description.strip()}\nRun a shell command in the folder {workdir.name}. {where}".strip()
     tool = Tool(config.name, "run", description, object_schema({"command": _COMMAND}, ["command"]), run)
-    return [replace(tool, preview=preview, identity=_identity, always_ask=warning, general=True)]
+    return [replace(tool, preview=preview, identity=_identity, always_ask=warning, general=True, steerable=True)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ def open_tools(database: Database) -> list[Tool]:
         return SqlHints(role, database, sampler.sample) if sampler.sample else None
 
     config, sampler = database.config, Sampler(database)
-    tool = partial(Tool, config.name, effect="read", briefing=partial(_briefing, database, sampler))
+    tool = partial(Tool, config.name, effect="read", steerable=True, briefing=partial(_briefing, database, sampler))
     takes_sql = arguments_schema({"sql": _TEXT}, ["sql"])
     tools = [
         tool(

@@ -60,7 +60,8 @@ class SqlConfig(ToolConfig):
         """Whether the model may query with nobody's consent, and so may be told stored values unasked."""
         settings = [self, *filter(None, [self.per_action.get("query")])]
         return not self.only_queries and all(
-            one.enabled and one.approval in (None, "allow") and one.effect != "write" for one in settings
+            one.enabled and one.approval in (None, "allow", "auto") and one.effect != "write" and not one.targets
+            for one in settings
         )
 
 

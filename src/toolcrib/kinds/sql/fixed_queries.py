@@ -70,6 +70,8 @@ def fixed_tool(database: Database, action: str, query: FixedQuery) -> Tool:
 
     parameters = arguments_schema(properties, [name for name, rule in properties.items() if "default" not in rule])
     tool = Tool(database.config.name, action, query.description, parameters, run, query.effect)
+    deletes = any(token.kind == "word" and token.name == "delete" for token in tokens)
+    tool = replace(tool, targets=tuple(properties) if write else (), deletes=deletes)
     return replace(tool, preview=preview, identity=partial(identity, dialect))
 
 

@@ -1,4 +1,4 @@
-"""Whether a call runs, asks or is refused."""
+"""The verdict that the rules under `approval` give a call."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,16 +22,20 @@ _KEYWORDS = (
     *"properties required additionalProperties multipleOf".split(),
 )
 _LONGEST_PATTERN_MATCH = 1000
-_STRICTEST_FIRST = ("deny", "ask", "allow")
+_STRICTEST_FIRST = ("deny", "ask", "auto", "allow")
+_PERMITS = ("auto", "allow")
 
 
 def verdict(tool: Tool, rules: Sequence[ApprovalRule], arguments: JsonObject) -> Verdict:
     """The strictest rule that matches decides. A rule with no conditions is the default, but `deny` always wins."""
     values = tool.rule_values(arguments) if tool.rule_values and any(rule.when for rule in rules) else arguments
-    matched = {rule.then for rule in rules if rule.when and _matches(rule, values, tool)}
-    if (default := _default(tool, rules)) == "deny" or not matched:
-        return default
-    return min(matched, key=_STRICTEST_FIRST.index)
+    matched = {rule.then for rule in rules if rule.when and _matches(rule, values, tool, rule.then in _PERMITS)}
+    default = _default(tool, rules)
+    ruling = default if default == "deny" or not matched else min(matched, key=_STRICTEST_FIRST.index)
+    # Beside `allow`, an `auto` rule is a restriction, and so is read as broadly as one.
+    if ruling == "allow" and any(r.when and r.then == "auto" and _matches(r, values, tool, False) for r in rules):
+        return "auto"
+    return ruling
 
 
 def may_ask(tool: Tool, rules: Sequence[ApprovalRule]) -> Literal["always", "sometimes"] | None:
@@ -39,6 +43,11 @@ def may_ask(tool: Tool, rules: Sequence[ApprovalRule]) -> Literal["always", "som
     if (default := _default(tool, rules)) == "deny":
         return None
     outcomes = {default, *(rule.then for rule in rules if rule.when)}
+    if "auto" in outcomes:
+        if tool.effect == "write" and (tool.deletes or tool.targets is None):
+            outcomes.add("ask")
+        else:
+            outcomes |= {"allow", "ask"} if tool.targets or tool.effect == "write" else {"allow"}
     if tool.always_ask or "allow" not in outcomes:
         return "always"
     return "sometimes" if "ask" in outcomes else None
@@ -48,7 +57,9 @@ def _default(tool: Tool, rules: Sequence[ApprovalRule]) -> Verdict:
     if stated := [rule.then for rule in rules if not rule.when]:
         return min(stated, key=_STRICTEST_FIRST.index)
     # A list of conditional allows would mean nothing if whatever it left out were allowed too.
-    return "allow" if tool.effect == "read" and not any(rule.then == "allow" for rule in rules) else "ask"
+    if tool.effect == "write" or any(rule.then in _PERMITS for rule in rules):
+        return "ask"
+    return "allow" if tool.targets == () else "auto"
 
 
 def check_rules(rules: Sequence[ApprovalRule], tools: Sequence[Tool]) -> None:
@@ -76,9 +87,8 @@ def _keywords(schema: Json) -> Iterator[str]:
                 yield from _keywords(nested)
 
 
-def _matches(rule: ApprovalRule, values: JsonObject, tool: Tool) -> bool:
+def _matches(rule: ApprovalRule, values: JsonObject, tool: Tool, allowing: bool) -> bool:
     """Doubt counts against the call: `allow` needs every item of a list to match, the others any one."""
-    allowing = rule.then == "allow"
     for name, condition in rule.when.items():
         schema = tool.parameters.get("properties", {}).get(name)
         value = values.get(name, schema.get("default") if isinstance(schema, dict) else None)
