@@ -24,6 +24,7 @@ _ORIGINS = {
     "client": "from the user's verified details",
     "tool": "from a result of {tool}",
     "claimed": "from details that nobody has verified",
+    "fragment": "only a part of something that the user wrote",
     "message": "from a message that the user did not write",
     "unknown": "found nowhere in the conversation",
 }

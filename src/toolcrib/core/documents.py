@@ -16,7 +16,7 @@ Doubt = Literal["cannot_tell", "missing_detail", "no_tool", "failed_call", "unce
 Cause = Literal["no_reply", "refusal", "no_source", "withdrawn", "expired"]
 Decision = Literal["approve", "deny", "done", "retry", "drop"]
 TracedKind = Literal["target", "link", "personal"]
-ValueOrigin = Literal["person", "manifest", "client", "tool", "claimed", "message", "unknown"]
+ValueOrigin = Literal["person", "manifest", "client", "tool", "claimed", "fragment", "message", "unknown"]
 
 
 def timestamp(seconds: float) -> str:

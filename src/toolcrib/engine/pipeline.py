@@ -39,6 +39,7 @@ _HOLDS_A_MARKER = (
     "Nothing was run: the arguments hold a secret, or a [secret] marker, which stands for nothing here. Leave it out. "
     'If the value is no secret, the operator can say so under "secrets" in the manifest.'
 )
+_ASKS = "It needs approval."
 _CHANGED = "The tool, or what it would send, has changed since it was approved."
 _CODE_CHANGED = "The tool's code or set-up has changed since it was approved."
 _LAPSED = "It was approved, but the approval expired before it could run."
@@ -144,7 +145,7 @@ class Pipeline:
         if (ruling := verdict(tool, action.rules, arguments)) == "deny":
             return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
         if ruling != "auto":
-            return Review("It needs approval." if ruling == "ask" else "")
+            return Review(_ASKS if ruling == "ask" else "")
         if (root := run.root) not in self._origins:
             self._origins[root] = Origins(root, self.manifest, self.recorder.journal)
         return await review(tool, arguments, run, self.manifest, self._origins[root])
@@ -175,7 +176,9 @@ class Pipeline:
             return plan
         repeat = duplicate_writes.find(run, step, own, twins)
         if repeat.message and (repeat.asks or plan.question):
-            return replace(plan, repeat=repeat, question=f"{repeat.message} {action.tool.always_ask}".strip())
+            return replace(
+                plan, repeat=repeat, question=f"{repeat.message} {plan.question.removesuffix(_ASKS)}".strip()
+            )
         return plan
 
     async def _twins(self, run: RunState, step: Step, plan: Proposal) -> list[Twin]:

@@ -139,7 +139,7 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
         # An action's own rules take the place of the entry's, but cannot lift a denial.
         rules = (*(rule for rule in _rules(config) if rule.then == "deny" or not own), *own)
         expires = seconds_in(layers[-1].expires or config.expires or DEFAULT_EXPIRY)
-        changes.setdefault("deletes", tool.deletes or bool(_DELETING.search(name)))
+        changes.setdefault("deletes", tool.deletes or bool(_DELETING.search(tool.address)))
         tool = replace(tool, triggers=triggers, **changes)
         trusted = not tool.steerable and (config.setting_of(name, "trusted_output") or False)
         actions.append(Action(replace(tool, targets=_targets(tool, layers)), rules, config, expires, trusted))

@@ -103,6 +103,7 @@ class Origins:
             if step.result and step.started:
                 data = step.abridged["head"] if step.abridged else step.result.data
                 yield Source("tool", step.tool), "\n".join([step.result.message, *scalars(data)])
+        yield Source("fragment"), f"{self._said}\n{self._said_earlier}"
         yield Source("claimed"), "\n".join(scalars(dict(run.request.principal.claimed)))
         for other in (*(self._earlier or ()), *run.lineage()):
             yield Source("message"), other.prompt.text if other.agent else ""
