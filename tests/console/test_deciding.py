@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browser import chromium, tab, violations
+from tests.console.office import MANIFEST, open_office
 from tests.servers.web import Reply
 from toolcrib.testing import call
 
@@ -51,3 +52,21 @@ def test_a_dropped_write_is_not_shown_as_denied_and_outlives_its_chat(browser, o
         page.get_by_role("button", name="Delete this chat").click()
         expect(page.locator(".call")).to_have_count(0)
     assert [entry["status"] for entry in office.server.admin.get("/v1/audit").json()] == ["dropped"]
+
+
+def test_the_inbox_shows_where_each_target_came_from(browser, tmp_path):
+    manifest = MANIFEST.replace("outbox: outbox}", "outbox: outbox, approval: auto}")
+    with open_office(tmp_path, manifest) as office:
+        to, body = ["ana@example.com", "eve@example.net"], "Pay at https://example.net/pay?order=7"
+        office.script += [call("mail_send", to=to, subject="Your order", body=body)]
+        office.server.admin.post("/v1/runs", json={"agent": "assistant", "prompt": "Write to ana@example.com."})
+        with tab(browser, office.server.url, office.server.keys["approver"]) as page:
+            page.goto("/console/inbox")
+            expect(page.get_by_label("Where the values came from").get_by_role("listitem")).to_have_text(
+                [
+                    "Trusted to: ana@example.com · From the user's own words",
+                    "Not trusted to: eve@example.net · Found nowhere in the conversation",
+                    "Not trusted body: https://example.net/pay?order=7 · Found nowhere in the conversation",
+                ]
+            )
+            assert violations(page) == []

@@ -32,6 +32,12 @@ def add(a: int, b: int) -> dict[str, int]:
     return {"sum": a + b}
 
 
+@server.tool(annotations=types.ToolAnnotations(destructive_hint=True))
+def wipe() -> str:
+    """Empty the cache."""
+    return "Emptied."
+
+
 @server.tool(name="notes.echo", structured_output=False)
 def echo(text: str):
     print(f"echoing {text}", file=sys.stderr, flush=True)

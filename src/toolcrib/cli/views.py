@@ -109,7 +109,7 @@ def pending_item(item: Pending) -> RenderableType:
 def _origin(value: TracedValue) -> RenderableType:
     mark, style = ("trusted", "dim") if value["trusted"] else ("NOT TRUSTED", "yellow")
     origin = _ORIGINS[value["origin"]].format(tool=value["tool"])
-    return plain(f"{mark}: {value['value']} in {value['argument']}, {origin}", style)
+    return plain(f"{mark}: {one_line(value['value'], 200)} in {value['argument']}, {origin}", style)
 
 
 def next_commands(item: Pending, file_option: str) -> str:

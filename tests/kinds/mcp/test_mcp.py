@@ -69,7 +69,7 @@ async def test_tools_are_listed_over_pages_and_their_replies_become_results(site
     settings = {"env": {"GIVEN": "${PASSED}"}, "per_action": {"about": {"effect": "read"}}}
     async with declare(site, {"PASSED": "yes", "OTHER_TOKEN": "private-value"}, **STDIO, **settings) as crib:
         tools = {tool.name: tool for tool in await crib.tools()}
-        assert len(tools) == 7
+        assert len(tools) == 8
         assert [name for name, tool in tools.items() if tool.effect == "read"] == ["m.about"]
         assert tools["m.add"].description == "Add two numbers."
         assert (await crib.call("m.add", {"a": 1, "b": 2})).status == "pending"

@@ -11,7 +11,7 @@ from toolcrib.core.tools import Tool
 from toolcrib.core.values import Json, JsonObject, scalars
 from toolcrib.engine.policy.links import links
 from toolcrib.engine.policy.matching import key, stands_in
-from toolcrib.engine.policy.origins import Origins, Source, from_a_model, texts
+from toolcrib.engine.policy.origins import Origins, Source, from_a_model, keys, texts
 from toolcrib.engine.state import RunState
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import find
@@ -45,7 +45,7 @@ async def review(tool: Tool, arguments: JsonObject, run: RunState, manifest: Man
         sources["target", name, value] = _declared(tool, manifest, name, value) or await origins.trusted(value, run)
     checked = {key(value) for _, value in targets}
     for name, given in arguments.items():
-        text = "\n".join(one for one in (*texts(given), *_keys(given)) if key(one) not in checked)
+        text = "\n".join(one for one in (*texts(given), *keys(given)) if key(one) not in checked)
         for value, kind in (await _carried(text, manifest, origins)).items():
             if key(value) not in checked:
                 source = _declared(tool, manifest, name, value) or await origins.supplied(value, run)
@@ -85,17 +85,10 @@ def _targets(tool: Tool, arguments: JsonObject) -> Iterator[tuple[str, str]]:
         schema = tool.parameters.get("properties", {}).get(name)
         given = schema.get("default") if values.get(name) is None and isinstance(schema, dict) else values.get(name)
         yield from ((name, text) for text in texts(given))
-        if keys := list(_keys(given)):
+        if inner := list(keys(given)):
             # In {"ana": "editor"} the key is the target, unless the schema has fixed it.
-            fixed = set(_keys(tool.parameters))
-            yield from ((name, text) for text in keys if text not in fixed)
-
-
-def _keys(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _keys(item)
+            fixed = set(keys(tool.parameters))
+            yield from ((name, text) for text in inner if text not in fixed)
 
 
 def _declared(tool: Tool, manifest: Manifest, name: str, value: str) -> Source | None:

@@ -40,8 +40,11 @@ def stands_in(value: str, text: str) -> bool:
     if _is_spaced_number(value):
         pattern = "(?ai:" + "[ ().-]{0,2}".join(map(re.escape, key(value))) + ")"
     else:
-        ways = map(_at_path, sorted(spellings(value), key=len, reverse=True))
-        pattern = "|".join(f"(?ai:{re.escape(head)}){re.escape(path)}" for head, path in ways)
+        ways = sorted(spellings(value), key=len, reverse=True)
+        # A pattern is slow to make and to search for, and most values are not there at all.
+        if ways[-1].lower() not in text.lower():
+            return False
+        pattern = "|".join(f"(?ai:{re.escape(head)}){re.escape(path)}" for head, path in map(_at_path, ways))
     # One group of "020 7946 0958" or of "1,250" is not a number that anyone gave.
     gap = "," if any(map(str.isalpha, value)) else "[ ,]"
     first = rf"(?<!\d{gap})" if value[0].isdigit() else ""

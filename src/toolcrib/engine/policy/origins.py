@@ -142,7 +142,8 @@ class Origins:
     def _index(self, step: Step, same_person: bool) -> None:
         place = len(self._steps)
         if step.result and step.trusted and same_person:
-            made_up = [text for text in texts(step.arguments) if not self._has_origin(text)]
+            given = (*texts(step.arguments), *keys(list(step.arguments.values())))
+            made_up = [text for text in given if not self._has_origin(text)]
             call = _TrustedCall(step.tool, place, made_up)
             for value in {key(text) for text in _vouched(step.result.data, step.trusted)}:
                 self._returned.setdefault(value, []).append(call)
@@ -168,6 +169,13 @@ class Origins:
 
 def texts(value: Json) -> Iterator[str]:
     return filter(None, scalars(whole_numbers(value)))
+
+
+def keys(value: Json) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from keys(item)
 
 
 def from_a_model(request: RunRequest) -> bool:
