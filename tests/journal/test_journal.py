@@ -65,6 +65,13 @@ async def test_a_large_result_is_abridged_only_in_a_conversation(journal):
     assert (data["data"], data["abridged"]["length"], len(data["abridged"]["head"])) == (None, 140_004, 30_000)
 
 
+async def test_a_conversation_has_the_runs_of_children_only_when_asked(journal):
+    events = [started("r"), started("child", root_id="r", parent_id="r"), waiting("child", 2), waiting("r", 2)]
+    await journal.append([started("old"), *events, started("now")])
+    assert await journal.conversation("s", "now", 1, children=True) == events
+    assert await journal.conversation("s", "now", 1) == [events[0], events[3]]
+
+
 async def test_of_two_owners_only_one_can_begin_a_session(place):
     journals = [Journal(place) for _ in range(6)]
     await asyncio.gather(*(one.key() for one in journals))

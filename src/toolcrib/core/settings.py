@@ -72,7 +72,7 @@ class ActionSettings(Settings):
     """For `auto`: the arguments that say whom or what a call reaches, such as a recipient, URL, account or record."""
     deletes: bool | None = Field(None, exclude=True)
     """Whether the write removes something, so that it asks under `auto`."""
-    trusted_output: bool | TextList | None = Field(None, exclude=True)
+    trusted_output: bool | TextList | None = Field(None, exclude=True, union_mode="left_to_right")
     """`true` if no stranger can write what it returns, or else the fields of which that holds. Their values may then
     be the targets of other calls under `auto`."""
     expires: Duration | None = Field(None, exclude=True)
