@@ -1,9 +1,10 @@
 """What a tool that runs the model's own queries knows about them, for the help that small models get."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from toolcrib.core.request import Principal
 from toolcrib.core.values import JsonObject
 
 Role = Literal["schema", "query", "export", "execute"]
@@ -36,7 +37,20 @@ class Examples:
     """What the question is about, and after a colon where that is stored, or "none"."""
 
 
+@dataclass(frozen=True, slots=True)
+class PersonalBriefing:
+    """A `Tool.briefing` that depends on who is asking. Without that, it says what anyone may know."""
+
+    write: Callable[[str, Principal], Awaitable[str]]
+
+    async def __call__(self, question: str, principal: Principal | None = None) -> str:
+        return await self.write(question, principal or Principal())
+
+
 class Hints(Protocol):
+    def for_caller(self, principal: Principal) -> "Hints":
+        """With the stored values that only this caller may see. Until then, it has those that anyone may."""
+
     @property
     def is_whole(self) -> bool:
         """The system prompt describes all of the data."""

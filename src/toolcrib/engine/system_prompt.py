@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from toolcrib.core.hints import clue
+from toolcrib.core.hints import PersonalBriefing, clue
 from toolcrib.core.messages import Message
 from toolcrib.core.request import Principal
 from toolcrib.core.values import dump
@@ -42,7 +42,8 @@ async def system_prompt(
     for briefing, tool in {tool.briefing: tool for tool in tools if tool.briefing}.items():
         try:
             async with asyncio.timeout(tool.timeout):
-                parts.append(await briefing(run.prompt.text))
+                caller = [request.principal] if isinstance(briefing, PersonalBriefing) else []
+                parts.append(await briefing(run.prompt.text, *caller))
                 facts.append(parts[-1])
         except Exception as error:
             problems.append(f'The tool "{tool.name}" is not ready: {failure(tool, error).message}')
@@ -54,7 +55,7 @@ async def system_prompt(
     if small:
         parts += [*problems, prompt("hour", date=f"{now:%A %Y-%m-%d}", hour=f"{now:%H}", zone=zone)]
     else:
-        parts += [*problems, clue(agent.hints().values(), run.prompt.text)]
+        parts += [*problems, clue(agent.hints(request.principal).values(), run.prompt.text)]
         parts.append(prompt("channel", channel=channel) if channel else "")
         parts.append(prompt("today", date=f"{now:%A %Y-%m-%d}", time=f"{now:%H:%M}", zone=zone))
     message = Message("system", manifest.secrets.redact(_paragraphs(parts)))

@@ -9,6 +9,7 @@ from toolcrib.core.arguments import compile_schema
 from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, Unavailable, suggest
 from toolcrib.core.hints import Hints
 from toolcrib.core.messages import ToolSpec
+from toolcrib.core.request import Principal
 from toolcrib.core.tool_names import REQUEST_SCHEMA, model_names
 from toolcrib.engine.history import tokens
 from toolcrib.engine.registry import Action, Registry
@@ -35,9 +36,10 @@ class Agent:
     """Where it has too many tools to offer them all."""
     answer_validator: "Validator | None"
 
-    def hints(self) -> dict[str, Hints]:
+    def hints(self, principal: Principal | None = None) -> dict[str, Hints]:
         """By the name that the model sees."""
-        return {name: hints for name, source in self._hint_sources if (hints := source())}
+        found = {name: hints for name, source in self._hint_sources if (hints := source())}
+        return {name: hints.for_caller(principal) for name, hints in found.items()} if principal else found
 
     @cached_property
     def _hint_sources(self) -> list[tuple[str, Callable[[], Hints | None]]]:

@@ -1,7 +1,9 @@
 import pytest
 
+from tests.kinds.sql.callers import asking
 from tests.kinds.sql.dialects import only
 from toolcrib.core.errors import SettingError, ToolError
+from toolcrib.core.request import Principal, RunRequest
 from toolcrib.core.tools import CallContext
 
 QUERIES = {
@@ -40,7 +42,10 @@ async def test_values_are_bound_and_stay_values(shop):
 async def test_a_client_value_is_out_of_the_models_reach(shop):
     mine = (await shop.tools(queries=QUERIES))["mine"]
     assert mine.parameters["properties"] == {}
-    assert (await mine.run({"me": 1}, CallContext(client={"customer_id": 2}))).data["rows"] == [[3]]
+    assert (await mine.run({"me": 1}, asking(customer_id=2))).data["rows"] == [[3]]
+    claiming = RunRequest(principal=Principal(claimed={"customer_id": 2}))
+    with pytest.raises(ToolError, match="only claims it"):
+        await mine.run({}, CallContext(client={"customer_id": 2}, request=claiming))
     with pytest.raises(ToolError, match="customer_id"):
         await mine.run({"me": 1}, CallContext())
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.kinds.sql.callers import asking
 from tests.kinds.sql.dialects import only
 from toolcrib.core.errors import ToolError
 from toolcrib.core.tools import CallContext
@@ -106,7 +107,7 @@ async def test_a_fixed_query_tells_only_of_rows_that_it_could_reach(shop, start)
     }
 
     async def told(action, value, me):
-        result = await shop.call(action, {"it": value}, CallContext(client={"id": me}), queries=queries)
+        result = await shop.call(action, {"it": value}, asking(id=me), queries=queries)
         return result.message.removeprefix("Changed 0 rows.")
 
     assert "'52998224725'" in await told("cpf", "529.982.247-25", 1)

@@ -51,7 +51,7 @@ class Drafter:
 
     @cached_property
     def hints(self) -> dict[str, Hints]:
-        return self.talk.agent.hints()
+        return self.talk.agent.hints(self.run.request.principal)
 
     @cached_property
     def queries(self) -> list[str]:

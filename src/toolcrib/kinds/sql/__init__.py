@@ -10,9 +10,15 @@ from toolcrib.kinds.sql.fixed_queries import fixed_tool
 
 async def build(config: SqlConfig, setup: Setup) -> list[Tool]:
     check_settings(config)
-    database = Database(read_address(config, setup), config, setup)
+    database = free = Database(read_address(config, setup), config, setup)
+    if config.is_scoped:
+        from toolcrib.kinds.sql.scope.database import ScopedDatabase
+
+        free = await ScopedDatabase.beside(database, setup)
+        # An error in a fixed query must not list tables and columns that the model may not know.
+        database.config = config.model_copy(update={"only_queries": True})
     fixed = [fixed_tool(database, action, query) for action, query in config.queries.items()]
-    return fixed if config.only_queries else [*open_tools(database), *fixed]
+    return fixed if config.only_queries else [*open_tools(free), *fixed]
 
 
 KIND = Kind(SqlConfig, build)

@@ -5,7 +5,8 @@ from functools import cache, partial
 from importlib.resources import files
 
 from toolcrib.core.errors import ToolError
-from toolcrib.core.hints import Hints, Role
+from toolcrib.core.hints import Hints, PersonalBriefing, Role
+from toolcrib.core.request import Principal
 from toolcrib.core.results import Result
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import CallContext, Tool
@@ -31,28 +32,31 @@ def arguments_schema(properties: JsonObject, required: list[str]) -> JsonObject:
 
 def open_tools(database: Database) -> list[Tool]:
     async def query(arguments: JsonObject, context: CallContext) -> Result:
-        statement = await database.check(arguments["sql"])
-        return await with_stored_values(database, statement.text, await database.query(statement, context))
+        statement = await database.check(arguments["sql"], principal=context.request.principal)
+        return await with_stored_values(database, statement.written, await database.query(statement, context), context)
 
     async def export(arguments: JsonObject, context: CallContext) -> Result:
-        statement = await database.check(arguments["sql"])
+        statement = await database.check(arguments["sql"], principal=context.request.principal)
         result = await database.export(statement, arguments["filename"], context)
-        return await with_stored_values(database, statement.text, result)
+        return await with_stored_values(database, statement.written, result, context)
 
     async def execute(arguments: JsonObject, context: CallContext) -> Result:
-        statement = await database.check(arguments["sql"], write=True)
+        statement = await database.check(arguments["sql"], write=True, principal=context.request.principal)
         result = await Write(database, statement, statement.tokens).run(context)
-        return await with_stored_values(database, statement.text, result)
+        return await with_stored_values(database, statement.written, result, context)
 
     async def preview(arguments: JsonObject, context: CallContext) -> Json:
-        statement = await database.check(arguments["sql"], write=True)
-        return {"sql": statement.text, **await Write(database, statement, statement.tokens).preview(context)}
+        statement = await database.check(arguments["sql"], write=True, principal=context.request.principal)
+        # The same text is another write for another customer.
+        shown = {"sql": statement.written, **({"values": statement.values} if statement.values else {})}
+        return {**shown, **await Write(database, statement, statement.tokens).preview(context)}
 
     def hints(role: Role) -> Hints | None:
-        return SqlHints(role, database, sampler.sample) if sampler.sample else None
+        return SqlHints(role, database, sampler.sample, sampler) if sampler.sample else None
 
     config, sampler = database.config, Sampler(database)
-    tool = partial(Tool, config.name, effect="read", steerable=True, briefing=partial(_briefing, database, sampler))
+    briefing = PersonalBriefing(partial(_briefing, database, sampler))
+    tool = partial(Tool, config.name, effect="read", steerable=True, briefing=briefing)
     takes_sql = arguments_schema({"sql": _TEXT}, ["sql"])
     tools = [
         tool(
@@ -114,10 +118,10 @@ def _look_up(schema: Schema, names: list[str], words: str, room: int) -> Result:
     return Result.ok(data, " ".join(notices))
 
 
-async def _briefing(database: Database, sampler: Sampler, question: str) -> str:
+async def _briefing(database: Database, sampler: Sampler, question: str, principal: Principal) -> str:
     name, room = database.config.name, database.config.max_schema_chars
     try:
-        schema = (await sampler.current()).schema
+        schema = (await sampler.current(principal)).schema
     except ToolError as error:
         return _prompt("unreachable").format(name=name, product=_PRODUCTS[database.address.dialect], error=error)
     lines, others = await in_thread(lambda: outline(schema, question, room))

@@ -16,7 +16,7 @@ class FixedQuery(Settings):
     parameters: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """JSON Schema per parameter. One left out is a required string; one with a `default` is optional."""
     from_client: dict[str, str] = Field(default_factory=dict)
-    """Parameters filled from the run's `client` details, as `parameter: detail`. The model cannot see or set them."""
+    """Parameters filled from the run's verified `client` details, as `parameter: detail`. The model cannot set them."""
     effect: Effect = "read"
     """`write` for an INSERT, UPDATE or DELETE."""
 
@@ -36,6 +36,10 @@ class SqlConfig(ToolConfig):
     """`sqlite:///shop.db`, `postgresql://user:password@host/database`, `mysql://…` or `mariadb://…`."""
     schema_name: str | None = Field(None, alias="schema", min_length=1)
     """The PostgreSQL schema, or MySQL database, whose tables are listed and need no prefix."""
+    scope: dict[str, Annotated[str, Field(min_length=1)]] | None = None
+    """The tables that the model's SQL may use, each with `all` or a condition. `:name` is a verified client detail."""
+    hide: list[str] = []
+    """Columns that do not exist for the model's SQL, each as `table.column`."""
     max_rows: int = Field(100, ge=1, le=100_000)
     """The most rows that a query returns. `export` has no such limit."""
     max_cell_chars: int = Field(4000, ge=20)
@@ -56,6 +60,10 @@ class SqlConfig(ToolConfig):
     """Offer the fixed queries alone: the model writes no SQL and sees no schema."""
 
     @property
+    def is_scoped(self) -> bool:
+        return self.scope is not None or bool(self.hide)
+
+    @property
     def reads_freely(self) -> bool:
         """Whether the model may query with nobody's consent, and so may be told stored values unasked."""
         settings = [self, *filter(None, [self.per_action.get("query")])]
@@ -71,6 +79,11 @@ def check_settings(config: SqlConfig) -> None:
         raise SettingError('"only_queries" leaves no action, since "queries" is empty.', "only_queries")
     if config.only_queries and config.writes:
         raise SettingError('"writes" adds an action that "only_queries" rules out; remove one of them.', "writes")
+    if "scope" in config.model_fields_set and not config.scope:
+        raise SettingError('"scope" lists no table. List those that the model may use, or remove it.', "scope")
+    if config.only_queries and config.is_scoped:
+        setting = "scope" if config.scope else "hide"
+        raise SettingError(f'"{setting}" does not apply to fixed queries, and "only_queries" leaves no other.', setting)
     for action in config.queries:
         if action in ("schema", "query", "export", "execute"):
             raise SettingError(f'"{action}" is a built-in action; give the query another name.', "queries", action)

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, TypeVar
 
 from toolcrib.core.errors import ToolcribError, ToolError
+from toolcrib.core.request import Principal
 from toolcrib.core.results import Result
 from toolcrib.core.table import Table
 from toolcrib.core.threads import in_thread
@@ -20,6 +21,7 @@ from toolcrib.kinds.sql.drivers import BATCH_ROWS, MOST_WARNINGS, Job, Rejected,
 from toolcrib.kinds.sql.drivers.address import Address
 from toolcrib.kinds.sql.export import WRITERS, Redaction
 from toolcrib.kinds.sql.schema import Schema, with_notes
+from toolcrib.kinds.sql.schema import Table as StoredTable
 
 if TYPE_CHECKING:
     from toolcrib.kinds.sql.guard import Statement
@@ -47,14 +49,25 @@ class Database:
                 try:
                     # A briefing is not a call, so no other time limit covers a server that never answers.
                     async with asyncio.timeout(_SCHEMA_SECONDS):
-                        self.known_schema = await self.look(lambda session: session.schema(), _SCHEMA_SECONDS)
+                        self.known_schema = await self._read_schema()
                 except TimeoutError:
                     raise ToolError(f"The database did not list its tables in {_SCHEMA_SECONDS:g} seconds.") from None
                 self.known_schema = with_notes(self.known_schema, self.config.notes)
                 self._schema_time = time.monotonic()
             return self.known_schema
 
-    async def check(self, sql: str, *, write: bool = False) -> "Statement":
+    async def _read_schema(self) -> Schema:
+        return await self.look(lambda session: session.schema(), _SCHEMA_SECONDS)
+
+    def source(self, table: StoredTable, principal: Principal) -> str:
+        """What a query of Toolcrib's own puts after FROM, to read the rows that the caller may see."""
+        return table.sql
+
+    def details(self, table: StoredTable) -> set[str]:
+        """The client details that those rows depend on."""
+        return set()
+
+    async def check(self, sql: str, *, write: bool = False, principal: Principal | None = None) -> "Statement":
         def parse() -> "Statement":
             from toolcrib.kinds.sql.guard import check
 
@@ -133,11 +146,15 @@ class Database:
         async with self._connections:
             return await Job(self.address, seconds).run(work)
 
+    def message(self, error: Rejected, statement: "Statement") -> str:
+        """As much of the database's error as the model may read."""
+        return str(error)
+
     async def explained(self, error: Rejected, statement: "Statement") -> ToolError:
         """The database's message, with the real names where it is about a name."""
         from toolcrib.kinds.sql.hints import names
 
-        message, advice = str(error), ""
+        message, advice = self.message(error, statement), ""
         if self.config.mend and not self.config.only_queries and names.is_about_a_name(message):
             with suppress(ToolError):
                 advice = names.hint(message, statement, await self.schema(max_age=0))
@@ -157,11 +174,14 @@ class Database:
                 result = await job.run(checked)
         except Rejected as error:
             raise await self.explained(error, statement) from error
-        if not (warnings := [self._short(text, 300) for text in dict.fromkeys(job.warnings)]):
+        if not (warnings := [self._short(text, 300) for text in dict.fromkeys(self._warnings(statement, job))]):
             return result
         more = " There were more warnings." if len(warnings) > MOST_WARNINGS else ""
         message = f"{result.message} The database warned: {'; '.join(warnings[:MOST_WARNINGS])}.{more}"
         return Result.ok({**result.data, "warnings": warnings[:MOST_WARNINGS]}, message.strip())
+
+    def _warnings(self, statement: "Statement", job: Job) -> Collection[str]:
+        return job.warnings
 
     async def _trace(self, statement: "Statement", context: CallContext) -> None:
         """Masking knows bare digits for a phone number by their column's name, which an alias would hide."""
@@ -170,7 +190,7 @@ class Database:
         if renames(statement.tree):
             schema = Schema("", ())
             with suppress(ToolError):
-                schema = await self.schema() if "*" in statement.text else schema
+                schema = await self.schema() if "*" in statement.written else schema
             # The parser's trouble with a statement that the database takes must not fail the call.
             with suppress(Exception):
                 context.column_sources[:] = await in_thread(lambda: lineage(statement.tree, schema))
@@ -180,7 +200,7 @@ class Database:
         return self.secrets.redact(text)[:most].rstrip(".")
 
     async def _strict_text(self, statement: "Statement") -> str:
-        if self.address.dialect != "sqlite" or '"' not in statement.text:
+        if self.address.dialect != "sqlite" or '"' not in statement.written:
             return statement.text
         from toolcrib.kinds.sql.columns import strict_text
 

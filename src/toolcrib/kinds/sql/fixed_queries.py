@@ -10,9 +10,10 @@ from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.sql.actions import arguments_schema
 from toolcrib.kinds.sql.config import FixedQuery
 from toolcrib.kinds.sql.database import Database
+from toolcrib.kinds.sql.details import verified_detail
 from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.hints.empty_results import found_nothing, with_stored_values
-from toolcrib.kinds.sql.tokens import Token, statement_tokens
+from toolcrib.kinds.sql.tokens import Token, is_parameter, statement_tokens
 from toolcrib.kinds.sql.writes import Write, identity
 
 _PLACEHOLDERS = {"sqlite": ":p{}", "postgres": "${}", "mysql": "%(p{})s"}
@@ -60,7 +61,7 @@ def fixed_tool(database: Database, action: str, query: FixedQuery) -> Tool:
         values = _values(query, template.names, arguments, context)
         result = await ((await as_write(values)).run(context) if write else read(values, context))
         given = {name: str(value) for name, value in arguments.items() if name in properties}
-        return await with_stored_values(database, template.for_hints, result, given, finds)
+        return await with_stored_values(database, template.for_hints, result, context, given, finds)
 
     async def preview(arguments: JsonObject, context: CallContext) -> Json:
         values = _values(query, template.names, arguments, context)
@@ -81,8 +82,7 @@ def _template(tokens: list[Token], dialect: Dialect) -> _Template:
     for_hints = list(for_guard)
     numbers: dict[tuple[str, bool], int] = {}
     for place, token in enumerate(tokens[1:], 1):
-        # In the array slice [1:n], a value comes just before the colon.
-        if token.kind != "word" or tokens[place - 1].text != ":" or tokens[place - 2].kind == "number":
+        if not is_parameter(tokens, place):
             continue
         # PostgreSQL cannot work out the type of `$1 IS NULL`, so that use is numbered apart and given one.
         untyped = dialect == "postgres" and next((t.name for t in tokens[place + 1 :] if not t.blank), "") == "is"
@@ -114,9 +114,7 @@ def _check(action: str, query: FixedQuery, tokens: list[Token], names: list[str]
 def _values(query: FixedQuery, names: list[str], arguments: JsonObject, context: CallContext) -> JsonObject:
     values = {name: arguments.get(name, query.parameters.get(name, {}).get("default")) for name in names}
     for name, key in query.from_client.items():
-        if context.client.get(key) is None:
-            raise ToolError(f'This action needs "{key}" in the client details of the run, and there is none.')
-        values[name] = context.client[key]
+        values[name] = verified_detail(context.request.principal, key)
     for name, value in values.items():
         if isinstance(value, list | dict):
             raise ToolError(f'"{name}" must be a single value: a string, number or boolean.')

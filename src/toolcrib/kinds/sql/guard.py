@@ -8,6 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from toolcrib.core.errors import ToolError
+from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.tokens import Token, statement_tokens
 
@@ -53,6 +54,16 @@ class Statement:
     """What runs: the author's own text, never one generated from the tree."""
     tokens: list[Token]
     tree: exp.Expr
+
+    @property
+    def written(self) -> str:
+        """As people are shown it. It differs from `text` under a scope."""
+        return self.text
+
+    @property
+    def values(self) -> JsonObject:
+        """The client details that its scope depends on."""
+        return {}
 
 
 def check(sql: str, dialect: Dialect, *, write: bool = False) -> Statement:

@@ -51,6 +51,24 @@ class Schema:
         return exact or [table for table in self.tables if table.name.lower() == wanted.rpartition(".")[2]]
 
 
+@dataclass(frozen=True, slots=True)
+class Catalogue:
+    """What a scope must know beyond the schema. Each table goes by its `sql`."""
+
+    namespaces: Mapping[str, tuple[str, bool]]
+    """The schema or database of each table, and whether its bare name finds it."""
+    views: Mapping[str, str]
+    """Their queries."""
+    functions: frozenset[str] = frozenset()
+    """Those that can be called without brackets, and may read more than their argument."""
+    irreversible: frozenset[str] = frozenset()
+    """Tables whose changes cannot be rolled back."""
+    replacing: frozenset[str] = frozenset()
+    """Tables that are declared to delete the row that a new one conflicts with."""
+    shadows: frozenset[str] = frozenset()
+    """Tables in which a full-text or spatial index keeps its data."""
+
+
 def unquoted(name: str) -> str:
     return name.strip().replace('"', "").replace("`", "")
 

@@ -5,7 +5,7 @@ unchecked. Each connection pins the server settings that could move them.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -75,6 +75,12 @@ def statement_tokens(text: str, dialect: Dialect) -> list[Token]:
     while tokens and (tokens[-1].blank or tokens[-1].text == ";"):
         tokens.pop()
     return tokens
+
+
+def is_parameter(tokens: Sequence[Token], place: int) -> bool:
+    """Whether this is the name of a `:name`. In the array slice [1:n], a number comes just before the colon."""
+    after_colon = place > 0 and tokens[place].kind == "word" and tokens[place - 1].text == ":"
+    return after_colon and (place < 2 or tokens[place - 2].kind != "number")
 
 
 @cache

@@ -51,7 +51,8 @@ class Write:
         except Rejected as error:
             if plan.is_ceiling and is_about_a_name(str(error)):
                 raise await self.database.explained(error, self.statement) from error
-            warnings.append(f"Its rows cannot be counted beforehand: {str(error)[:200].rstrip('.')}.")
+            reason = self.database.message(error, self.statement)[:200].rstrip(".")
+            warnings.append(f"Its rows cannot be counted beforehand: {reason}.")
         return {"rows": rows, "warning": " ".join(warnings)} if warnings else {"rows": rows}
 
     async def run(self, context: CallContext) -> Result:

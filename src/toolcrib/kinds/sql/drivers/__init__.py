@@ -15,12 +15,14 @@ from toolcrib.core.errors import OutcomeUnknown, ToolError
 from toolcrib.core.threads import in_thread
 from toolcrib.core.values import Json
 from toolcrib.kinds.sql.drivers.address import Address
-from toolcrib.kinds.sql.schema import Schema
+from toolcrib.kinds.sql.schema import Catalogue, Schema
 
 CONNECT_SECONDS = 10
 BATCH_ROWS = 1000
 MOST_WARNINGS = 5
 T = TypeVar("T")
+MayRead = Callable[[str, str, str | None], bool]
+"""Given a table, a column, and the view, trigger or CTE that reads it."""
 _STOP_SECONDS = 1.5
 
 
@@ -52,6 +54,11 @@ class Session(Protocol):
         """Undo the transaction, and say whether the database confirmed that nothing of it is left."""
 
     def schema(self) -> Schema: ...
+
+    def catalogue(self) -> Catalogue: ...
+
+    def restrict(self, may_read: MayRead) -> None:
+        """Have the database itself refuse other reads, if it is able to ask."""
 
     def interrupt(self) -> None:
         """Stop the running statement on the server. Called from another thread."""

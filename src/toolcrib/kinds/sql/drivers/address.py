@@ -45,6 +45,8 @@ class Address:
     options: dict[str, str] = field(default_factory=dict, repr=False)
     timezone: str | None = None
     """The workspace's, in which each session tells the time."""
+    isolated: bool = False
+    """Whether a write's transaction must be kept from seeing what others commit meanwhile."""
 
 
 def read_address(config: SqlConfig, setup: Setup) -> Address:

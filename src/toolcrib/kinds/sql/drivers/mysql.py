@@ -14,9 +14,9 @@ from pymysql.constants import ER, FIELD_TYPE
 from pymysql.converters import conversions
 from sqlglot.dialects.mysql import MySQL
 
-from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, Rows
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, MayRead, Rows
 from toolcrib.kinds.sql.drivers.address import Address
-from toolcrib.kinds.sql.schema import Schema, assemble
+from toolcrib.kinds.sql.schema import Catalogue, Schema, assemble
 
 Error = pymysql.Error
 
@@ -42,6 +42,11 @@ FROM information_schema.key_column_usage
 WHERE table_schema = DATABASE() AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
 ORDER BY ordinal_position
 """
+_ENGINES = """
+SELECT t.table_name, t.table_schema, e.transactions = 'YES' FROM information_schema.tables t
+LEFT JOIN information_schema.engines e ON e.engine = t.engine WHERE t.table_schema = DATABASE()
+"""
+_VIEWS = "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = DATABASE()"
 
 
 def describe(error: Exception) -> str:
@@ -68,6 +73,8 @@ class Connection:
         if not write:
             # For the session, since DDL ends a transaction before it runs.
             self._ask("SET SESSION TRANSACTION READ ONLY")
+        elif address.isolated:
+            self._ask("SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE")
         self._ask("START TRANSACTION")
 
     def run(self, sql: str, values: Sequence[object] = (), batch: int = BATCH_ROWS) -> Rows:
@@ -115,6 +122,17 @@ class Connection:
             for table, key, name, database, target, other in self._ask(_KEYS)
         ]
         return assemble(self._product, columns, keys)
+
+    def catalogue(self) -> Catalogue:
+        tables = self._ask(_ENGINES)
+        return Catalogue(
+            {_spell(table): (database, True) for table, database, _ in tables},
+            {_spell(view): query or "" for view, query in self._ask(_VIEWS)},
+            irreversible=frozenset(_spell(table) for table, _, transactional in tables if not transactional),
+        )
+
+    def restrict(self, may_read: MayRead) -> None:
+        pass
 
     def interrupt(self) -> None:
         self._kill("CONNECTION")

@@ -14,9 +14,9 @@ from psycopg.types.string import TextLoader
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.values import Json, too_deep
-from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, MOST_WARNINGS, Rows
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, CONNECT_SECONDS, MOST_WARNINGS, MayRead, Rows
 from toolcrib.kinds.sql.drivers.address import Address
-from toolcrib.kinds.sql.schema import Schema, assemble
+from toolcrib.kinds.sql.schema import Catalogue, Schema, assemble
 
 Error = psycopg.Error
 
@@ -68,6 +68,17 @@ LEFT JOIN pg_attribute b ON (b.attrelid, b.attnum) = (k.confrelid, pair.other)
 WHERE k.contype IN ('p', 'f') AND k.conparentid = 0
 ORDER BY k.oid, pair.place
 """
+_RELATIONS = """
+SELECT c.oid::regclass::text, n.nspname, pg_table_is_visible(c.oid),
+  CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)'
+"""
+_FUNCTIONS = """
+SELECT DISTINCT lower(proname) FROM pg_proc
+WHERE pronargs > 0 AND pronargs - pronargdefaults <= 1
+  AND (provolatile <> 'i' OR pronamespace <> 'pg_catalog'::regnamespace)
+"""
 
 
 def describe(error: psycopg.Error) -> str:
@@ -91,6 +102,8 @@ class Connection:
         self._link = link = psycopg.connect(cursor_factory=psycopg.RawCursor, prepare_threshold=None, **settings)
         self._schema, self._write = address.schema, write
         link.read_only = not write
+        if write and address.isolated:
+            link.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         for name in _AS_TEXT:
             link.adapters.register_loader(name, TextLoader)
         set_json_loads(_load_json, link)
@@ -134,6 +147,17 @@ class Connection:
 
     def schema(self) -> Schema:
         return assemble("PostgreSQL", self._link.execute(_COLUMNS, [self._schema]), self._link.execute(_KEYS))
+
+    def catalogue(self) -> Catalogue:
+        relations = self._link.execute(_RELATIONS).fetchall()
+        return Catalogue(
+            {table: (namespace, visible) for table, namespace, visible, _ in relations},
+            {table: query for table, _, _, query in relations if query},
+            frozenset(name for (name,) in self._link.execute(_FUNCTIONS)),
+        )
+
+    def restrict(self, may_read: MayRead) -> None:
+        pass
 
     def interrupt(self) -> None:
         self._link.cancel_safe(timeout=CONNECT_SECONDS)

@@ -5,13 +5,15 @@ import sqlite3
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from toolcrib.core.errors import ToolError
-from toolcrib.kinds.sql.drivers import BATCH_ROWS, Rows
+from toolcrib.kinds.sql.drivers import BATCH_ROWS, MayRead, Rows
 from toolcrib.kinds.sql.drivers.address import Address
 from toolcrib.kinds.sql.drivers.sqlite_clock import Clock
-from toolcrib.kinds.sql.schema import Schema, assemble
+from toolcrib.kinds.sql.schema import Catalogue, Schema, assemble
+from toolcrib.kinds.sql.tokens import statement_tokens
 
 Error = sqlite3.Error
 
@@ -25,6 +27,7 @@ _ALLOWED = {
     sqlite3.SQLITE_DELETE,
 }
 _PRAGMAS = {"table_info", "table_xinfo", "foreign_key_list", "index_list", "index_info", "data_version", "page_size"}
+_SHADOW_TABLES = "config content data docsize idx node parent rowid segdir segments stat".split()
 _RESERVED = re.compile(
     "add|all|alter|and|as|autoincrement|between|case|cast|check|collate|commit|constraint|create|cross|default"
     "|current_(date|time|timestamp)|deferrable|delete|distinct|drop|else|escape|except|exists|foreign|from|full"
@@ -105,6 +108,31 @@ class Connection:
                         (_spell(table), key, _spell(name), spellings.get(target.lower(), target), _spell(other))
                     )
         return assemble("SQLite", columns, keys)
+
+    def catalogue(self) -> Catalogue:
+        namespaces, views, replacing, shadows = {}, {}, set(), set[str]()
+        for name, kind, sql in self._link.execute("SELECT name, type, sql FROM sqlite_master").fetchall():
+            if kind not in ("table", "view"):
+                continue
+            namespaces[table := _spell(name)] = "main", True
+            if sql.upper().startswith("CREATE VIRTUAL"):
+                shadows.update(_spell(f"{name}_{part}") for part in _SHADOW_TABLES)
+            with suppress(ToolError):
+                tokens = statement_tokens(sql, "sqlite") if kind == "view" or "replace" in sql.lower() else []
+                words = [token for token in tokens if token.kind == "word"]
+                if kind == "view":
+                    start = tokens.index(next(word for word in words if word.name == "as")) + 1
+                    views[table] = "".join(token.text for token in tokens[start:])
+                elif ("conflict", "replace") in pairwise(word.name for word in words):
+                    replacing.add(table)
+        return Catalogue(namespaces, views, replacing=frozenset(replacing), shadows=frozenset(shadows))
+
+    def restrict(self, may_read: MayRead) -> None:
+        def authorize(action: int, first: str | None, second: str | None, _: str | None, within: str | None) -> int:
+            refused = action == sqlite3.SQLITE_READ and not may_read(first or "", second or "", within)
+            return sqlite3.SQLITE_DENY if refused else _authorize(action, first, second)
+
+        self._link.set_authorizer(authorize)
 
     def interrupt(self) -> None:
         self._deadline = 0

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.results import Result
 from toolcrib.core.table import Table
+from toolcrib.core.tools import CallContext
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.drivers import Session
@@ -31,7 +33,12 @@ def found_nothing(result: Result) -> bool:
 
 
 async def with_stored_values(
-    database: Database, sql: str, result: Result, given: Mapping[str, str] | None = None, finds: Finds | None = None
+    database: Database,
+    sql: str,
+    result: Result,
+    context: CallContext,
+    given: Mapping[str, str] | None = None,
+    finds: Finds | None = None,
 ) -> Result:
     """For a fixed query, `given` has the model's arguments."""
     if not (database.config.mend and found_nothing(result)):
@@ -39,7 +46,8 @@ async def with_stored_values(
     from toolcrib.kinds.sql.hints.stored_values import misses
 
     def look(session: Session) -> None:
-        seen.extend(misses(session, sql, schema, dialect, given or {}))
+        source = partial(database.source, principal=context.request.principal)
+        seen.extend(misses(session, sql, schema, dialect, given or {}, source))
 
     dialect, seen, shown = database.address.dialect, list["Miss"](), []
     # What was found before the time ran out still holds. A write that is done must not be made to look failed.

@@ -4,11 +4,15 @@ import asyncio
 import re
 import time
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from toolcrib.core.errors import ToolError
+from toolcrib.core.request import Principal
+from toolcrib.core.values import dump
 from toolcrib.kinds.sql.database import Database
 from toolcrib.kinds.sql.drivers import Session
 from toolcrib.kinds.sql.outline import is_text
@@ -18,7 +22,10 @@ from toolcrib.search.words import bounded, spaced, stems, words
 _MAX_AGE = 600.0
 _SECONDS = 2.0
 _ROWS = 5000
-_MOST_VALUES = 200_000
+_OWN_ROWS = 200
+_MOST_CELLS = 40
+"""For each row that may be read of a table."""
+_MOST_CALLERS = 100
 _MOST_CHARS = 60
 _MOST_WORDS = 8
 _FEW = 8
@@ -35,7 +42,7 @@ _LISTABLE = re.compile(r"(?!.*(\d\W{0,3}){7})[^\n*@]+")
 class Sample:
     schema: Schema
     """With the values of each column that has few in its comment."""
-    places: Mapping[str, Sequence[str]]
+    places: MutableMapping[str, Sequence[str]]
     """By a value's `_plain` text: where it is stored, as conditions."""
     terms: frozenset[str]
     """The stems of the words in the names of tables and columns."""
@@ -68,43 +75,91 @@ class Sample:
         return len(text) > 1 and sum(map(bool, signs)) > 1
 
 
+@dataclass(frozen=True, slots=True)
+class _Taken:
+    sample: Sample
+    basis: object
+    """The schema that it is of, or the shared sample that it adds to."""
+    until: float
+
+    def holds(self, basis: object) -> bool:
+        return self.basis == basis and time.monotonic() < self.until
+
+
 class Sampler:
+    """Rows that are the same for everyone are sampled once. Under a scope, each caller's own are added to them."""
+
     def __init__(self, database: Database) -> None:
-        self.sample: Sample | None = None
         self._database = database
-        self._taken: tuple[Schema, float] | None = None
+        self._shared: _Taken | None = None
+        self._own: dict[str, _Taken] = {}
+        self._details: list[str] = []
         self._taking = asyncio.Lock()
 
-    async def current(self) -> Sample:
+    @property
+    def sample(self) -> Sample | None:
+        return self._shared.sample if self._shared else None
+
+    def known(self, principal: Principal) -> Sample | None:
+        own = self._own.get(self._key(principal))
+        return own.sample if own and own.basis is self.sample else self.sample
+
+    async def current(self, principal: Principal) -> Sample:
         """Raises ToolError where not even the schema can be read."""
         database, schema = self._database, await self._database.schema()
         async with self._taking:
-            if not (self.sample and self._taken and self._taken[0] == schema and time.monotonic() < self._taken[1]):
-                values: dict[tuple[str, str], list[str]] = {}
-                if database.config.reads_freely and database.config.mend:
-                    # What was read before the time ran out still holds.
-                    with suppress(ToolError, TimeoutError):
-                        async with asyncio.timeout(3 * _SECONDS):
-                            await database.look(lambda session: values.update(_read(session, schema)), 2 * _SECONDS)
-                self.sample = await asyncio.to_thread(_sample, schema, dict(values))
-                self._taken = schema, time.monotonic() + _MAX_AGE
-            return self.sample
+            if not (self._shared and self._shared.holds(schema)):
+                self._details = sorted({name for table in schema.tables for name in database.details(table)})
+                tables = [table for table in schema.tables if not database.details(table)]
+                sample = await self._take(schema, tables, Principal(), _ROWS)
+                self._shared = _Taken(sample, schema, time.monotonic() + _MAX_AGE)
+            shared = self._shared.sample
+        if not (key := self._key(principal)):
+            return shared
+        if not ((own := self._own.pop(key, None)) and own.holds(shared)):
+            tables = [one for one in schema.tables if set() < database.details(one) <= set(principal.verified)]
+            sample = await self._take(shared.schema, tables, principal, _OWN_ROWS)
+            places = {text: [*found, *shared.places.get(text, ())] for text, found in sample.places.items()}
+            sample = replace(sample, places=ChainMap[str, Sequence[str]](dict(places), shared.places))
+            own = _Taken(sample, shared, time.monotonic() + _MAX_AGE)
+        self._own[key] = own
+        if len(self._own) > _MOST_CALLERS:
+            del self._own[next(iter(self._own))]
+        return own.sample
+
+    def _key(self, principal: Principal) -> str:
+        details = {name: principal.verified[name] for name in self._details if name in principal.verified}
+        return dump(details) if details else ""
+
+    async def _take(self, schema: Schema, tables: Sequence[Table], principal: Principal, most: int) -> Sample:
+        def read(session: Session) -> None:
+            values.update(_read(session, tables, partial(database.source, principal=principal), most))
+
+        database, values = self._database, dict[tuple[str, str], list[str]]()
+        if database.config.reads_freely and database.config.mend:
+            # What was read before the time ran out still holds.
+            with suppress(ToolError, TimeoutError):
+                async with asyncio.timeout(3 * _SECONDS):
+                    await database.look(read, 2 * _SECONDS)
+        return await asyncio.to_thread(_sample, schema, dict(values), most)
 
 
-def _read(session: Session, schema: Schema) -> Iterator[tuple[tuple[str, str], list[str]]]:
+def _read(
+    session: Session, tables: Sequence[Table], source: Callable[[Table], str], most: int
+) -> Iterator[tuple[tuple[str, str], list[str]]]:
     """From the first rows of each table, for as long as the time lasts. A view may be slow to give even those."""
-    deadline, room = time.monotonic() + _SECONDS, _MOST_VALUES
-    for table in schema.tables:
+    deadline, room = time.monotonic() + _SECONDS, _MOST_CELLS * most
+    for table in tables:
         columns = [column for column in table.columns if is_text(column) and not _SECRET.search(spaced(column.name))]
         if columns and not table.is_view and time.monotonic() < deadline and room > 0:
             cells = ", ".join(f"substr({column.sql}, 1, {_MOST_CHARS + 1})" for column in columns)
-            rows = list(session.run(f"SELECT {cells} FROM {table.sql} LIMIT {_ROWS}").rows)
+            rows = list(session.run(f"SELECT {cells} FROM {source(table)} LIMIT {most}").rows)
             room -= len(rows) * len(columns)
             for column, values in zip(columns, zip(*rows, strict=True), strict=False):
                 yield (table.sql, column.sql), [value for value in values if isinstance(value, str)]
 
 
-def _sample(schema: Schema, values: Mapping[tuple[str, str], list[str]]) -> Sample:
+def _sample(schema: Schema, values: Mapping[tuple[str, str], list[str]], most: int) -> Sample:
     def listed(table: Table, column: Column) -> Column:
         stored = values.get((table.sql, column.sql), [])
         distinct = sorted(set(stored))
@@ -114,7 +169,7 @@ def _sample(schema: Schema, values: Mapping[tuple[str, str], list[str]]) -> Samp
         text = ", ".join(map(_literal, distinct))
         if len(text) > _FEW_CHARS or not all(len(one) <= _MOST_CHARS and _LISTABLE.fullmatch(one) for one in distinct):
             return column
-        return replace(column, comment=f"{text}{', …' * (len(stored) == _ROWS)} {column.comment}".strip())
+        return replace(column, comment=f"{text}{', …' * (len(stored) == most)} {column.comment}".strip())
 
     places: dict[str, list[str]] = {}
     for (table, column), stored in values.items():
@@ -124,7 +179,7 @@ def _sample(schema: Schema, values: Mapping[tuple[str, str], list[str]]) -> Samp
     tables = (replace(one, columns=tuple(listed(one, column) for column in one.columns)) for one in schema.tables)
     names = (name for one in schema.tables for name in (one.name, *(column.name for column in one.columns)))
     terms = frozenset(stem for name in names for word in spaced(name).casefold().split() for stem in stems(word))
-    return Sample(replace(schema, tables=tuple(tables)), places, terms)
+    return Sample(replace(schema, tables=tuple(tables)), dict(places), terms)
 
 
 def _literal(text: str) -> str:

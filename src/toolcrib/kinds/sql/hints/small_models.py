@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING
 
 from toolcrib.core.errors import ToolError
 from toolcrib.core.hints import Examples, Filter, Lack, Role
+from toolcrib.core.request import Principal
 from toolcrib.core.values import JsonObject
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.hints.sample import Sample
+from toolcrib.kinds.sql.hints.sample import Sample, Sampler
 from toolcrib.kinds.sql.outline import fitting, is_number, table_line
 from toolcrib.kinds.sql.schema import Column, Table
 from toolcrib.search.words import spaced, stems, words
@@ -44,6 +45,10 @@ class SqlHints:
     role: Role
     database: Database
     sample: Sample
+    sampler: Sampler
+
+    def for_caller(self, principal: Principal) -> "SqlHints":
+        return replace(self, sample=self.sampler.known(principal) or self.sample)
 
     @property
     def is_whole(self) -> bool:

@@ -1,7 +1,7 @@
 """A second look at a statement that found nothing: is a value that it asks for stored in another format?"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -46,7 +46,9 @@ class Miss:
         )
 
 
-def misses(session: Session, sql: str, schema: Schema, dialect: str, bound: Mapping[str, str]) -> Iterator[Miss]:
+def misses(
+    session: Session, sql: str, schema: Schema, dialect: str, bound: Mapping[str, str], source: Callable[[Table], str]
+) -> Iterator[Miss]:
     """`bound` gives the value of each parameter, which stands in `sql` as the string ':name'."""
     try:
         tree = sqlglot.parse_one(sql, read=dialect)
@@ -55,16 +57,16 @@ def misses(session: Session, sql: str, schema: Schema, dialect: str, bound: Mapp
     for written, test, table, column in islice(compared(tree, schema), _MOST_VALUES):
         parameter = written[1:] if written[:1] == ":" and written[1:] in bound else ""
         value = bound[parameter] if parameter else written
-        spellings, others = _near(session, value, test, table, column, dialect)
+        spellings, others = _near(session, value, test, source(table), column, dialect)
         if spellings or others:
             yield Miss(f"{table.sql}.{column.sql}", value, parameter, spellings, others)
 
 
 def _near(
-    session: Session, value: str, test: str, table: Table, column: Column, dialect: str
+    session: Session, value: str, test: str, source: str, column: Column, dialect: str
 ) -> tuple[list[str], list[str]]:
     def stored(where: str, most: int, order: str = "") -> list[str]:
-        values = f"SELECT DISTINCT {text} AS v FROM {table.sql} WHERE {where}"
+        values = f"SELECT DISTINCT {text} AS v FROM {source} WHERE {where}"
         return [str(row[0]) for row in session.run(f"SELECT v FROM ({values}) t {order} LIMIT {most}").rows]
 
     text, key = column.sql, _bare(value)
