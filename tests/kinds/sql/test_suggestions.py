@@ -8,7 +8,6 @@ import pytest
 from tests.kinds.sql.callers import asking
 from tests.kinds.sql.dialects import only
 from toolcrib.core.errors import ToolError
-from toolcrib.core.tools import CallContext
 from toolcrib.testing import ScriptedModel, call
 
 PEOPLE = [

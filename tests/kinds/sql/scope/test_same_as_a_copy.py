@@ -35,7 +35,7 @@ WITH orders AS (SELECT * FROM {db}.orders WHERE total > 20) SELECT * FROM orders
 WITH a AS (SELECT * FROM orders), b (n) AS (SELECT count(*) FROM a) SELECT a.id, b.n FROM a, b
 WITH staff AS (SELECT 1 AS id) SELECT * FROM staff
 SELECT * FROM (WITH orders AS (SELECT 1 AS n) SELECT * FROM orders) a, orders
-WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9) SELECT i, status FROM n, orders WHERE id = i
+WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9) SELECT * FROM n, orders WHERE id = i
 WITH RECURSIVE orders (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM orders WHERE id < 4) SELECT * FROM orders
 SELECT {db}.orders.id, count({db}.orders.total) FROM {db} . /* note */ orders GROUP BY {db}.orders.id
 SELECT * FROM spending
@@ -80,8 +80,8 @@ ONLY = {
         WITH orders AS MATERIALIZED (SELECT * FROM orders WHERE total > 20) SELECT * FROM orders
         WITH a AS (SELECT * FROM orders), orders AS (SELECT 5 AS n) SELECT * FROM a, orders
         SELECT id FROM items WHERE note::int > 1
-        SELECT id FROM orders WHERE status LIKE 'openS\\'
-        SELECT id FROM items WHERE note LIKE '1S\\'
+        SELECT id FROM orders WHERE status LIKE 'openS%\\'
+        SELECT id FROM items WHERE note LIKE '1S_\\'
     """,
     "mysql": """
         SELECT `name` FROM `customers` WHERE name = "Ana"

@@ -151,19 +151,23 @@ class ScopedDatabase(Database):
         return self._rules.visible
 
     async def _checked_rules(self, whole: Schema, catalogue: Catalogue) -> Rules:
-        def read(source: str, session: Session) -> None:
-            list(session.run(f"SELECT * FROM {source} AS t LIMIT 0").rows)
+        def read(session: Session) -> None:
+            while untried:
+                list(session.run(f"SELECT * FROM {Reads(rules, None).source(untried[0])} AS t LIMIT 0").rows)
+                del untried[0]
 
         rules = await in_thread(lambda: Rules(self.config, self.address.dialect, whole, catalogue))
         usable = dict(rules.tables)
-        for table in sorted(filter(rules.restricts, rules.tables.values()), key=lambda table: table.is_view):
+        untried = sorted(filter(rules.restricts, usable.values()), key=lambda table: table.is_view)
+        while untried:
             try:
-                await self.look(partial(read, Reads(rules, None).source(table)), _CHECK_SECONDS)
+                await self.look(read, _CHECK_SECONDS)
             except Rejected as error:
+                table = untried.pop(0)
                 if key := rules.keys.get(table.sql):
-                    what = "its condition or a column that it needs is hidden" if table.is_view else "its condition"
+                    advice = "Check its condition" + ", and that the view uses no hidden column" * table.is_view
                     problem = str(error).partition(MARK)[0].rstrip(".")
-                    raise SettingError(f'"{key}" cannot be read: {problem}. Check {what}.', "scope", key) from error
+                    raise SettingError(f'"{key}" cannot be read: {problem}. {advice}.', "scope", key) from error
                 del usable[table.sql]
         rules.show(list(usable.values()))
         return rules
