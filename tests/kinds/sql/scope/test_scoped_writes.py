@@ -37,6 +37,9 @@ UPDATE customers SET name = 'x' WHERE password_hash LIKE 'S%'
 UPDATE customers SET name = (SELECT max(name) FROM staff)
 INSERT INTO products (id, cost) VALUES (9, 1)
 INSERT INTO products VALUES (9, 1, 'Mug', 5)
+INSERT INTO products () VALUES (9, 1, 'Mug', 5)
+INSERT INTO products (VALUES (9, 1, 'Mug', 5))
+INSERT INTO products (SELECT 9, 1, 'Mug', 5)
 DELETE FROM customers RETURNING password_hash
 DELETE FROM staff
 DELETE FROM spending

@@ -15,6 +15,8 @@ from toolcrib.kinds.sql.scope.reads import Edits, Reads
 from toolcrib.kinds.sql.scope.references import Reference, References
 from toolcrib.kinds.sql.scope.rules import PREFIX
 
+# After the table's name and a bracket. To MySQL, an empty list is one of every column.
+_NO_COLUMN = ("select", "with", "values", "(", ")")
 _UPSERTS = {("do", "update"), ("key", "update")}
 
 
@@ -100,7 +102,7 @@ class ScopedWrite:
                 edits.put(place - 2 * (before == "."), place, f" {names} ")
         if found.dialect == "postgres":
             self._check_whole_rows({alias, *edits.places, *(table.end for table in [target, *found.tables])})
-        lists_columns = found.keyword(alias + 1) == "(" and found.keyword(alias + 2) not in ("select", "with", "(")
+        lists_columns = found.keyword(alias + 1) == "(" and found.keyword(alias + 2) not in _NO_COLUMN
         if self._inserts and not lists_columns and found.keyword(alias + 1) not in ("set", "default"):
             edits.append(alias, f"({names})")
 
