@@ -132,8 +132,8 @@ async def vote(drafter: Drafter, draft: Turn, lookup: Ask | None = None) -> Ball
             break
         # The word "refund" alone makes it look among the cancelled orders.
         ruled_out += unasked if task else []
-        doubts = [unasked and say("unasked", columns=", ".join(unasked)), idle and say("idle", tables=", ".join(idle))]
-        advice = against or " ".join(filter(None, doubts)) or next(reversed(ballot.errors), "")
+        doubts = [say(name, names=", ".join(names)) for name, names in (("unasked", unasked), ("idle", idle)) if names]
+        advice = against or " ".join(doubts) or next(reversed(ballot.errors), "")
         # An error quotes its query, and would lead the best prompt down the same path.
         advice = "" if len(asks) == 1 and ballot.errors and not lookup else advice
         allowed = Allowed([tool], False, len(draft.steps), real_names(drafter, first, ballot.errors, ruled_out))
