@@ -101,6 +101,7 @@ def pending_item(item: Pending) -> RenderableType:
     # All of it, however long: a person cannot approve what they were not shown.
     said = [plain(f"Said since, at {local_time(one['time'])}: {one['text']}", "yellow") for one in item.said_since]
     lapses = f" It expires at {local_time(item.expires)}." if item.expires else ""
+    lapses += f" It is for {' or '.join(item.approvers)} to decide." if item.approvers else ""
     heading = plain(f"{title} ({item.id})", "bold yellow")
     origins = [indented(_origin(value)) for value in item.origins]
     return Group(heading, indented(fields(item.preview)), plain(item.message + lapses, "dim"), *origins, *said)

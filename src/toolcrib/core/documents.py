@@ -58,6 +58,8 @@ class Pending:
     """In a list of what waits: the latest messages of its session that came after it, each with `time` and `text`."""
     origins: list[TracedValue] = field(default_factory=list)
     """For a call under `auto`."""
+    approvers: list[str] = field(default_factory=list)
+    """The groups that may decide it. Empty for every approver and admin."""
 
     def to_dict(self) -> JsonObject:
         return asdict(self)
@@ -78,7 +80,7 @@ class AuditEntry:
     """What was sent, or would have been, with secrets hidden."""
     status: Literal["pending", "started", "ok", "error", "denied", "unknown", "dropped"]
     decisions: list[JsonObject]
-    """Each with `decision`, `by` and `time`, and `reason` and `arguments` where they were given."""
+    """Each with `decision`, `by` and `time`, and any `reason`. An edit has the `arguments` and the `original`."""
     sent_late: bool
     """A worker that was taken for dead has reported since that it carried the write out."""
     created: str

@@ -48,3 +48,8 @@ Numbered = tuple[int | None, Event]
 
 def new_id(prefix: str, size: int = 8) -> str:
     return f"{prefix}_{secrets.token_hex(size)}"
+
+
+def still_counts(finished: JsonObject) -> bool:
+    """Whether a call counts against caps, given its `call.finished`. A server that broke may have done the work."""
+    return finished["status"] in ("ok", "unknown") or finished.get("http_status", 0) >= 500

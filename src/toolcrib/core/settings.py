@@ -4,11 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from toolcrib.core.values import scalars
 
 DEFAULT_EXPIRY = "7d"
+LONGEST = "3650d"
+PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -58,6 +62,57 @@ class ApprovalRule(Settings):
     """Conditions by argument name, all of which must hold: a pattern with `*`, a list of them, or a JSON Schema."""
     then: Verdict
     """What happens to a call that matches."""
+    total: bool = Field(True, exclude=True)
+    """Whether a `maximum` that lets a write through also bounds the sum of that argument in one run."""
+
+
+class Cap(Settings):
+    sum: str | None = Field(None, min_length=1)
+    """The argument to add up, or a field in one, such as `items.price`."""
+    max: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The most that the `sum` may come to."""
+    count: int | None = Field(None, ge=0)
+    """The most calls."""
+    per: Annotated[Literal["run", "session", "client", "all"], AnyCase] = "all"
+    """Who has an allowance of their own."""
+    by: str | None = Field(None, min_length=1)
+    """With `per: client`, the verified detail that tells clients apart. By default `customer_id`, or else `id`."""
+    within: Duration | None = None
+    """How far back calls count, such as `1d` or `30d`. By default, for good."""
+    then: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
+    """What happens to a call that would pass the cap."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.sum is None) != (self.max is None) or (self.sum is None) == (self.count is None):
+            raise ValueError('a cap takes either "sum" with "max", or "count"')
+        if self.by and self.per != "client":
+            raise ValueError('"by" goes with "per: client"')
+        if self.within and self.per == "run":
+            raise ValueError('"per: run" covers the whole run, so it takes no "within"')
+        return self
+
+    @property
+    def limit(self) -> float:
+        return self.max or self.count or 0
+
+
+class Precondition(Settings):
+    check: str
+    """A read that has to return a row, or a true value."""
+    arguments: dict[str, Any] | None = Field(None, alias="with")
+    """Its arguments. A value may be `"{{ argument }}"` or `"{{ client.NAME }}"`. By default, those of the same name."""
+    field: str | None = None
+    """The column or key of its result that decides."""
+    message: str = ""
+    """What the model is told if it does not pass."""
+
+    @model_validator(mode="after")
+    def _whole_values(self) -> Self:
+        # Set into a longer text, a model's value could be a part of a query or a command.
+        if any("{{" in text and not PLACEHOLDER.fullmatch(text) for text in scalars(self.arguments)):
+            raise ValueError('under "with", a placeholder has to be the whole value, as in "{{ order }}"')
+        return self
 
 
 class ActionSettings(Settings):
@@ -75,6 +130,12 @@ class ActionSettings(Settings):
     trusted_output: bool | TextList | None = Field(None, exclude=True, union_mode="left_to_right")
     """`true` if no stranger can write what it returns, or else the fields of which that holds. Their values may then
     be the targets of other calls under `auto`."""
+    caps: list[Cap] = Field([], exclude=True)
+    """Bounds on the sum or the number of calls, for each run, session or client, or for all."""
+    require: list[Precondition] = Field([], exclude=True)
+    """Reads that have to pass before a call asks, and again just before it runs."""
+    approvers: TextList = Field([], exclude=True)
+    """The groups whose keys see and decide its calls. By default, every approver and admin."""
     expires: Duration | None = Field(None, exclude=True)
     """How long a call waits for approval, and how long an approval holds, such as `30m` or `2d`. By default `7d`."""
     idempotent: bool | None = None

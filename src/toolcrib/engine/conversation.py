@@ -18,7 +18,7 @@ from toolcrib.engine.model_pool import Candidate, ModelPool, label
 from toolcrib.engine.pipeline import Pipeline
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.recorder import Recorder
-from toolcrib.engine.registry import Action, Registry
+from toolcrib.engine.registry import Action
 from toolcrib.engine.routing import Classifier, models_for, needs_routing, route
 from toolcrib.engine.selection import SEARCH_TOOLS
 from toolcrib.engine.state import RunState, Step, fold
@@ -48,7 +48,6 @@ class Drive:
     streaming: bool
     withdrawal: Action | None
     """The tool that takes back the session's other requests for approval, where there are any."""
-    registry: Registry
 
     @property
     def recorder(self) -> Recorder:

@@ -12,7 +12,7 @@ from toolcrib.core.values import JsonObject
 from toolcrib.engine.pipeline import Pipeline, call_context, hold_interrupted
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.recorder import Recorder
-from toolcrib.engine.registry import Action, Registry
+from toolcrib.engine.registry import Action
 from toolcrib.engine.state import RunState, Step, has_expired
 
 WITHDRAW = "withdraw_request"
@@ -26,7 +26,6 @@ _ENDINGS: dict[str, tuple[Cause, str]] = {
 
 async def decide(
     pipeline: Pipeline,
-    registry: Registry,
     root: RunState,
     pending_id: str,
     decision: Decision,
@@ -53,7 +52,7 @@ async def decide(
         if decision == "retry" and await pipeline.recorder.journal.audit.sent_late(run.id, step.key):
             raise UsageError(SENT_LATE)
         try:
-            action = await registry.action(step.tool)
+            action = await pipeline.registry.action(step.tool)
         except NotFound as error:
             raise NotFound(f"{error} If you have renamed it, run `toolcrib rename OLD NEW` first.") from None
         data |= await _permit(pipeline, action, run, step, arguments)
@@ -81,7 +80,7 @@ async def _permit(
     edited = await pipeline.propose(action, arguments, context, step.called)
     # If the tool has changed under the person, the old binding stays and they are asked again.
     unchanged = (await pipeline.propose(action, step.arguments, context, step.called)).binding == binding
-    return {"binding": edited.binding if unchanged else binding, "arguments": arguments}
+    return {"binding": edited.binding if unchanged else binding, "arguments": arguments, "original": step.arguments}
 
 
 def withdraw(recorder: Recorder, root: RunState, pending_id: str, by: str) -> None:

@@ -113,7 +113,7 @@ class Engine:
         session = run.session_id
         if not alone:
             await self.settle(self.recorder(), session, but=run.id)
-        pipeline = self._pipeline(recorder, self.manifest, self.gate)
+        pipeline = self._pipeline(recorder, self.registry, self.gate)
         try:
             if run.agent is None:
                 await self._call(pipeline, run, by)
@@ -124,7 +124,7 @@ class Engine:
                 others = [*given_history(run), *(other for other in others if other.created > run.created)]
             masker = await self.masker(session)
             agent = await self.team.agent(run.agent)
-            drive = Drive(self.manifest, self.models, pipeline, masker, others, streaming, withdraw, self.registry)
+            drive = Drive(self.manifest, self.models, pipeline, masker, others, streaming, withdraw)
             await advance(drive, run, agent)
         finally:
             # On Ctrl-C too: a result that has arrived must not be lost.
@@ -134,8 +134,8 @@ class Engine:
         """With a run that is never stored."""
         recorder, agent = self.recorder(listener), await self.ready(name, model)
         run = recorder.start("", RunRequest(agent=name, model=model, session="").to_event())
-        pipeline = Pipeline(recorder, self.manifest)
-        drive = Drive(self.manifest, self.models, pipeline, Masker(b""), (), False, None, self.registry)
+        pipeline = Pipeline(recorder, self.registry)
+        drive = Drive(self.manifest, self.models, pipeline, Masker(b""), (), False, None)
         await agent_loop(drive, run, agent).warm()
 
     async def _conversation(self, run: RunState) -> list[RunState]:

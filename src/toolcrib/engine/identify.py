@@ -44,7 +44,7 @@ async def identifier(registry: Registry, address: str) -> Action:
     raise SettingError(f'"identify" names "{address}", which {why}.', "identify")
 
 
-async def identify(pipeline: Pipeline, registry: Registry, run: RunState, address: str) -> None:
+async def identify(pipeline: Pipeline, run: RunState, address: str) -> None:
     """Note `client.identified`, once for a run, with the `details` that were found or the `problem`."""
     if run.identified_by or any(above.identified_by == address for above in run.lineage()):
         return
@@ -52,7 +52,7 @@ async def identify(pipeline: Pipeline, registry: Registry, run: RunState, addres
     await pipeline.recorder.commit()
     began = time.monotonic()
     try:
-        found: JsonObject = {"details": await _look_up(pipeline, await identifier(registry, address), run)}
+        found: JsonObject = {"details": await _look_up(pipeline, await identifier(pipeline.registry, address), run)}
     except Unreachable:
         raise
     except ToolcribError as error:
@@ -74,7 +74,7 @@ async def _look_up(pipeline: Pipeline, action: Action, run: RunState) -> JsonObj
     call = {"id": "identify", "name": address, "tool": address, "arguments": {}}
     recorder.note(aside, "call.requested", {"calls": [call]})
     (step,) = aside.steps.values()
-    await replace(pipeline, recorder=recorder).run(aside, step, action)
+    await type(pipeline)(recorder, pipeline.registry).run(aside, step, action)
     if step.result is None:
         raise ToolError("It needs approval, and it has to run unasked.")
     if not step.result.success:

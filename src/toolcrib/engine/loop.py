@@ -26,7 +26,7 @@ from toolcrib.engine.team import Agent, reads_only
 async def advance(drive: Drive, run: RunState, agent: Agent, parent: "AgentLoop | None" = None) -> None:
     """Take a run on from wherever its events left it."""
     if agent.config.identify:
-        await identify(drive.pipeline, drive.registry, run, agent.config.identify)
+        await identify(drive.pipeline, run, agent.config.identify)
     await agent_loop(drive, run, agent, parent).go()
 
 

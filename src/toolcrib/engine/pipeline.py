@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from toolcrib.core.decoding import decode
-from toolcrib.core.documents import Pending, TracedValue, timestamp
+from toolcrib.core.documents import Pending, timestamp
 from toolcrib.core.errors import Conflict, SettingError, Unreachable
 from toolcrib.core.events import new_id
 from toolcrib.core.folders import folder_of
@@ -25,13 +25,13 @@ from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
 from toolcrib.engine.client_secrets import for_tools
 from toolcrib.engine.execution import execute, failure
-from toolcrib.engine.policy import Origins, Review, review, verdict
+from toolcrib.engine.policy import caps
+from toolcrib.engine.policy.steps import ASKS, Policy, Ruling
 from toolcrib.engine.recorder import Recorder
-from toolcrib.engine.registry import Action
+from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.shutdown import WriteGate
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.audit import Twin
-from toolcrib.manifest import Manifest
 from toolcrib.privacy import copied_from_files, under_other_names
 
 SECRET_IN_ARGUMENTS = "The arguments hold a secret, so they cannot be stored for later. Put it in the tool's settings."
@@ -39,7 +39,6 @@ _HOLDS_A_MARKER = (
     "Nothing was run: the arguments hold a secret, or a [secret] marker, which stands for nothing here. Leave it out. "
     'If the value is no secret, the operator can say so under "secrets" in the manifest.'
 )
-_ASKS = "It needs approval."
 _CHANGED = "The tool, or what it would send, has changed since it was approved."
 _CODE_CHANGED = "The tool's code or set-up has changed since it was approved."
 _LAPSED = "It was approved, but the approval expired before it could run."
@@ -69,21 +68,22 @@ class Proposal:
     repeat: duplicate_writes.Repeat = field(default_factory=duplicate_writes.Repeat)
     twins: Sequence[Twin] = ()
     unredacted_preview: Json = None
-    origins: Sequence[TracedValue] = ()
+    ruling: Ruling = field(default_factory=Ruling)
+    approvers: Sequence[str] = ()
+
+    @property
+    def overrides_caller(self) -> bool:
+        """Whether it waits though whoever made the call has approved it."""
+        return bool(self.repeat.overrides_caller or self.ruling.breaches or self.approvers)
 
     def digests(self) -> JsonObject:
         return {"binding": self.binding, "revision": self.revision, "signature": self.signature, "sends": self.sends}
 
 
-_JUST_RUN = Proposal(None, "")
-
-
-@dataclass(frozen=True, slots=True)
 class Pipeline:
-    recorder: Recorder
-    manifest: Manifest
-    gate: WriteGate = field(default_factory=WriteGate)
-    _origins: dict[RunState, Origins] = field(default_factory=dict, init=False)
+    def __init__(self, recorder: Recorder, registry: Registry, gate: WriteGate | None = None) -> None:
+        self.recorder, self.registry, self.manifest = recorder, registry, registry.manifest
+        self.gate, self.policy = gate or WriteGate(), Policy(registry, recorder.journal)
 
     async def run(
         self, run: RunState, step: Step, action: Action, *, seconds_left: float | None = None, by: str | None = None
@@ -96,11 +96,15 @@ class Pipeline:
             hold_interrupted(self.recorder, run, step)
         elif isinstance(plan, Result):
             self.refuse(run, step, plan)
-        elif plan.question and (by is None or plan.repeat.overrides_caller):
+        elif plan.question and (by is None or plan.overrides_caller):
             self._ask(run, step, action, plan)
         else:
             async with self.gate.passage() if action.tool.effect == "write" else nullcontext():
-                await self._execute(run, step, action, context, plan, by)
+                shares = plan.ruling.shares
+                if not shares or await caps.take(shares, action.tool, run, step, self.recorder.journal.ledger):
+                    await self._execute(run, step, action, context, plan, by)
+                    return
+            await self.run(run, step, action, seconds_left=seconds_left, by=by)
 
     async def _plan(self, run: RunState, step: Step, action: Action, context: CallContext) -> Proposal | Result:
         """What would be done, or the result of a call that goes no further."""
@@ -120,13 +124,13 @@ class Pipeline:
             return Result.error(_HOLDS_A_MARKER)
         only_show = run.request.dry_run and (tool.effect == "write" or tool.always_ask or run.agent is None)
         try:
-            if isinstance(ruling := await self._policy(run, action, arguments), Result):
+            for_checks = partial(call_context, run, step, action, verified_only=True)
+            if isinstance(ruling := await self.policy.rule(run, step, action, arguments, for_checks), Result):
                 return ruling
-            question = tool.always_ask or ruling.question
-            if tool.effect == "read" and not (question or step.approved or only_show):
-                return _JUST_RUN
+            if tool.effect == "read" and not (ruling.question or step.approved or only_show):
+                return Proposal(None, "", ruling=ruling)
             plan = await self.propose(action, arguments, context, step.called)
-            plan = replace(plan, question=question, origins=ruling.origins)
+            plan = replace(plan, question=ruling.question, ruling=ruling)
             if tool.effect == "write":
                 plan = await self._among_twins(run, step, action, context, plan)
         except Unreachable:
@@ -135,20 +139,15 @@ class Pipeline:
         except Exception as error:
             return Result.error(failure(tool, error, context.client_secrets).message)
         if only_show:
-            shown = {"dry_run": True, "effect": tool.effect, "approval": "ask" if plan.question else "allow"}
-            return Result.ok({**shown, "preview": plan.preview}, "Dry run: nothing was done.")
-        return replace(plan, question=_stale(run, step, step.approved, action, plan)) if step.approved else plan
-
-    async def _policy(self, run: RunState, action: Action, arguments: JsonObject) -> Review | Result:
-        """The policy's steps, in order. A Result refuses the call."""
-        tool = action.tool
-        if (ruling := verdict(tool, action.rules, arguments)) == "deny":
-            return Result("denied", f'The approval policy of "{tool.address}" denies this call.')
-        if ruling != "auto":
-            return Review(_ASKS if ruling == "ask" else "")
-        if (root := run.root) not in self._origins:
-            self._origins[root] = Origins(root, self.manifest, self.recorder.journal)
-        return await review(tool, arguments, run, self.manifest, self._origins[root])
+            dry = {"dry_run": True, "effect": tool.effect, "approval": "ask" if plan.question else "allow"}
+            dry |= {"auto": True} if ruling.auto and run.agent is None else {}
+            return Result.ok({**dry, "preview": plan.preview}, "Dry run: nothing was done.")
+        if not step.approved:
+            return plan
+        stale = _stale(run, step, step.approved, action, plan)
+        is_news = stale or not all(breach.share.is_covered(step) for breach in plan.ruling.breaches)
+        reasons = [stale, *(breach.message for breach in plan.ruling.breaches)] if is_news else []
+        return replace(plan, question=" ".join(filter(None, reasons)))
 
     async def propose(self, action: Action, arguments: JsonObject, context: CallContext, address: str) -> Proposal:
         """`address` is the tool's as the call was made, so that renaming the tool does not void an approval."""
@@ -158,11 +157,13 @@ class Pipeline:
         definition = action.config.model_dump(mode="json", exclude={"triggers"}) if action.config else None
         if definition:
             definition["name"] = address.removesuffix(f".{tool.action}") if tool.action else address
+            definition |= {"approvers": action.approvers} if action.approvers else {}
         # Redacted first, so that a rotated token does not void an approval and no hash of a secret is stored.
         bound = self.manifest.secrets.joined(context.client_secrets).redact_value(
             [preview, address, tool.description, tool.parameters, definition, arguments]
         )
-        return Proposal(bound[0], duplicate_writes.digest(bound), tool.revision, unredacted_preview=preview)
+        binding = duplicate_writes.digest(bound)
+        return Proposal(bound[0], binding, tool.revision, unredacted_preview=preview, approvers=action.approvers)
 
     async def _among_twins(
         self, run: RunState, step: Step, action: Action, context: CallContext, plan: Proposal
@@ -176,9 +177,7 @@ class Pipeline:
             return plan
         repeat = duplicate_writes.find(run, step, own, twins)
         if repeat.message and (repeat.asks or plan.question):
-            return replace(
-                plan, repeat=repeat, question=f"{repeat.message} {plan.question.removesuffix(_ASKS)}".strip()
-            )
+            return replace(plan, repeat=repeat, question=f"{repeat.message} {plan.question.removesuffix(ASKS)}".strip())
         return plan
 
     async def _twins(self, run: RunState, step: Step, plan: Proposal) -> list[Twin]:
@@ -201,7 +200,7 @@ class Pipeline:
         tool, writes = action.tool, action.tool.effect == "write"
         start: JsonObject = {"step": step.key, "tool": tool.address, "repeatable": action.repeatable}
         if writes:
-            start |= {**plan.digests(), "preview": plan.preview}
+            start |= {**plan.digests(), "preview": plan.preview, "approvers": list(plan.approvers)}
         if writes and self.recorder.journal.database.shared:
             start["worker"] = f"process {os.getpid()} on {socket.gethostname()}"
         if by is not None and plan.question:
@@ -329,14 +328,17 @@ def _stale(run: RunState, step: Step, approved: JsonObject, action: Action, plan
     return "" if step.asked.get("warned") else duplicate_writes.since(run, plan.twins, step.asked["time"])
 
 
-def call_context(run: RunState, step: Step, action: Action, seconds_left: float | None = None) -> CallContext:
+def call_context(
+    run: RunState, step: Step, action: Action, seconds_left: float | None = None, *, verified_only: bool = False
+) -> CallContext:
     timeout = action.tool.timeout
     # A write keeps its own limit: cutting it short would only leave its outcome unknown.
     if seconds_left is not None and action.tool.effect == "read":
         # Rounded up, or the run would spend its last moment on a model request.
         timeout = min(timeout, max(math.ceil(seconds_left * 10) / 10, 0.1))
     key = hashlib.sha256(f"{run.id} {step.key}".encode()).hexdigest()[:32]
-    principal, client = for_tools(run.request.principal, withheld := run.root.withheld)
+    stored = replace(run.request.principal, claimed={}) if verified_only else run.request.principal
+    principal, client = for_tools(stored, withheld := run.root.withheld)
     request = run.request if principal is run.request.principal else replace(run.request, principal=principal)
     known = client, request.origin.via, principal.person, request.dry_run
     secrets = withheld.secrets if withheld else None
@@ -346,9 +348,16 @@ def call_context(run: RunState, step: Step, action: Action, seconds_left: float 
 def hold_interrupted(recorder: Recorder, run: RunState, step: Step) -> None:
     """Hand a person a write that was started and never heard of again."""
     start = step.started or {}
-    digests = (start.get(name, "") for name in ("binding", "revision", "signature", "sends"))
+    digests = {name: start.get(name, "") for name in ("binding", "revision", "signature", "sends")}
     message = _SILENT_WORKER.format_map(start) if "worker" in start else _INTERRUPTED
-    hold(recorder, run, step, message, Proposal(start.get("preview"), *digests), None)
+    hold(
+        recorder,
+        run,
+        step,
+        message,
+        Proposal(start.get("preview"), approvers=start.get("approvers", ()), **digests),
+        None,
+    )
 
 
 def hold(
@@ -368,6 +377,9 @@ def hold(
         run.session_id,
         timestamp(now),
         timestamp(now + lifetime) if lifetime else None,
-        origins=list(plan.origins) if lifetime else [],
+        origins=list(plan.ruling.origins) if lifetime else [],
+        approvers=list(plan.approvers),
     )
+    if plan.ruling.breaches:
+        more["caps"] = {breach.share.name: breach.share.amount for breach in plan.ruling.breaches}
     recorder.note(run, "call.pending", {"step": step.key, "pending": item.to_dict(), **plan.digests(), **more})

@@ -6,14 +6,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from toolcrib.core.arguments import argument_problems, compile_schema
 from toolcrib.core.errors import Disabled, ManifestError, NotFound, SettingError, ToolcribError, Unavailable, suggest
-from toolcrib.core.settings import DEFAULT_EXPIRY, ActionSettings, ApprovalRule, ToolConfig, seconds_in
+from toolcrib.core.settings import (
+    DEFAULT_EXPIRY,
+    PLACEHOLDER,
+    ActionSettings,
+    ApprovalRule,
+    Cap,
+    Precondition,
+    ToolConfig,
+    seconds_in,
+)
 from toolcrib.core.tools import Setup, Tool, address_arguments
-from toolcrib.core.values import JsonObject
-from toolcrib.engine.policy import check_rules
+from toolcrib.core.values import JsonObject, scalars
+from toolcrib.engine.policy.rules import check_rules, may_ask
 from toolcrib.manifest import Manifest, ToolEntry
 from toolcrib.manifest.references import split_address
 
@@ -34,6 +43,10 @@ class Action:
     expires: float = seconds_in(DEFAULT_EXPIRY)
     """Seconds for which a request for approval waits, and an approval holds."""
     trusted_output: bool | list[str] = False
+    caps: tuple[tuple[str, Cap], ...] = ()
+    """Each with the entry or the action whose calls it adds up."""
+    require: tuple[Precondition, ...] = ()
+    approvers: tuple[str, ...] = ()
 
     @cached_property
     def validator(self) -> "Validator":
@@ -42,6 +55,11 @@ class Action:
     @property
     def repeatable(self) -> bool:
         return self.tool.effect == "read" or self.tool.idempotent
+
+    @property
+    def may_ask(self) -> Literal["always", "sometimes"] | None:
+        capped = any(cap.then == "ask" for _, cap in self.caps)
+        return may_ask(self.tool, self.rules) or ("sometimes" if capped else None)
 
     def problems(self, arguments: JsonObject) -> str:
         return argument_problems(self.validator, self.tool.parameters, arguments)
@@ -143,7 +161,27 @@ def _configure(tools: Sequence[Tool], config: ToolConfig) -> _Built:
         tool = replace(tool, triggers=triggers, **changes)
         trusted = not tool.steerable and (config.setting_of(name, "trusted_output") or False)
         actions.append(Action(replace(tool, targets=_targets(tool, layers)), rules, config, expires, trusted))
-    return _Built(actions, frozenset(disabled))
+    # An entry's guards are for its writes, so that they do not stand in the way of looking things up.
+    guarded = {action for action in actions if action.tool.effect == "write"} or set(actions)
+    return _Built([_with_guards(action, config, shared=action in guarded) for action in actions], frozenset(disabled))
+
+
+def _with_guards(action: Action, config: ToolConfig, *, shared: bool) -> Action:
+    """An action's own caps and preconditions come on top of the entry's."""
+    tool, own = action.tool, config.per_action.get(action.tool.action or action.tool.name)
+    layers: list[tuple[str, ActionSettings]] = [(tool.name, config)] * shared + ([(tool.address, own)] if own else [])
+    takes, require = tool.parameters.get("properties", {}), tuple(one for _, layer in layers for one in layer.require)
+    for name in (found[1] for one in require for found in map(PLACEHOLDER.fullmatch, scalars(one.arguments)) if found):
+        if not name.startswith("client.") and name.partition(".")[0] not in takes:
+            text = f'"require" uses "{name}", which is no argument of "{tool.address}"{suggest(name, takes)}'
+            raise SettingError(f'{text} A check for one action alone goes under "per_action".', "require")
+    caps = tuple((counter, cap) for counter, layer in layers for cap in layer.caps if _measures(cap, tool))
+    approvers = tuple((own and own.approvers) or config.approvers)
+    return replace(action, caps=caps, require=require, approvers=approvers) if caps or require or approvers else action
+
+
+def _measures(cap: Cap, tool: Tool) -> bool:
+    return cap.sum is None or not {cap.sum, cap.sum.partition(".")[0]}.isdisjoint(tool.parameters.get("properties", {}))
 
 
 def _check(settings: ActionSettings, tools: Sequence[Tool], *path: str) -> None:
@@ -152,6 +190,11 @@ def _check(settings: ActionSettings, tools: Sequence[Tool], *path: str) -> None:
         if target not in (known := {name for tool in tools for name in tool.parameters.get("properties", {})}):
             text = f'"targets" names the unknown argument "{target}"{suggest(target, known)}'
             raise SettingError(text, *path, "targets")
+    for cap in settings.caps:
+        if not any(_measures(cap, tool) for tool in tools):
+            known = {name for tool in tools for name in tool.parameters.get("properties", {})}
+            text = f'a cap adds up the unknown argument "{cap.sum}"{suggest(cap.sum or "", known)}'
+            raise SettingError(text, *path, "caps")
     if settings.trusted_output and all(tool.steerable for tool in tools):
         text = '"trusted_output" cannot hold here, since a model can make this tool return any value.'
         raise SettingError(f"{text} Use it on a fixed query, a request or a function.", *path, "trusted_output")

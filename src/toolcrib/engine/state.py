@@ -1,11 +1,11 @@
 """A run as the fold of its events. Live runs and resumed ones are built by the same code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from toolcrib.core.documents import Cause, Doubt, Pending, RunStatus, timestamp
-from toolcrib.core.events import Event
+from toolcrib.core.events import Event, still_counts
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.request import RunRequest
 from toolcrib.core.results import Result
@@ -51,6 +51,8 @@ class Step:
     result: Result | None = None
     turned_down: bool = False
     """The service answered that it did not carry the call out."""
+    counts: bool = False
+    """It has begun, and is not known to have done nothing. Caps go by this."""
     trusted: bool | list[str] = False
     """Its tool's `trusted_output` when it succeeded."""
     data_text: str = ""
@@ -113,6 +115,8 @@ class RunState:
     """What its prompt is about, of the subjects that its agent has routes for, once it is `routed`."""
     identified_by: str = ""
     """The tool that has been asked who its client is. What that found is among the verified details of `request`."""
+    vouched: Mapping[str, Json] = field(default_factory=dict)
+    """The verified details that it was started with."""
     queued: bool = False
     """It had to wait for another run of its session."""
     sequence: int = 0
@@ -221,11 +225,13 @@ class RunState:
             for mark in filter(None, step.marks if "signature" in data else ()):
                 self.root.writes.setdefault(mark, []).append(step)
             step.started, step.decided_by = data, step.decided_by or data.get("by")
+            step.counts = True
         elif kind == "call.decoded":
             step.arguments = data["arguments"]
         elif kind == "call.pending":
             step.pending, step.asked, step.approved = pending_in(event), data | {"time": event.time}, None
             step.started = None if data.get("unsent") else step.started
+            step.counts = step.pending.reason != "approval"
         elif kind == "call.decided":
             step.pending, step.decided_by = None, data.get("by")
             step.lapsed = data["decision"] in ("withdraw", "expire")
@@ -241,6 +247,7 @@ class RunState:
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
             step.turned_down = data["status"] == "error" and 400 <= data.get("http_status", 0) < 500
             step.identifiers, step.trusted = data.get("identifiers", {}), data.get("trusted", False)
+            step.counts = still_counts(data)
             self.root.results.append(step)
 
 
@@ -261,6 +268,7 @@ def begin(event: Event, parent: RunState | None) -> RunState:
     request, prompt = RunRequest.from_event(event.run_id, data), Message("user", data["question"])
     run = RunState(event.run_id, data["session_id"], data["agent"], prompt, request, event.time, parent)
     run.source, run.redacted, run.queued = data.get("source", {}), "redacted" in data, "queued" in data
+    run.vouched = request.principal.verified
     if parent:
         parent.steps[data["step"]].child = run
     run.apply(event)

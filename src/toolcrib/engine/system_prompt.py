@@ -12,7 +12,6 @@ from toolcrib.core.messages import Message
 from toolcrib.core.request import Principal
 from toolcrib.core.values import dump
 from toolcrib.engine.execution import failure
-from toolcrib.engine.policy import may_ask
 from toolcrib.engine.prompts import prompt
 from toolcrib.engine.registry import Action
 from toolcrib.engine.state import RunState
@@ -90,7 +89,7 @@ def _approvals(agent: Agent) -> list[str]:
     """Which tools will ask. Of more than it is offered at once, only the first are named."""
     groups: dict[str, list[str]] = {}
     for name, address in agent.addresses.items():
-        if isinstance(member := agent.members[address], Action) and (when := may_ask(member.tool, member.rules)):
+        if isinstance(member := agent.members[address], Action) and (when := member.may_ask):
             groups.setdefault("" if when == "always" else " in some cases", []).append(name)
     most = agent.config.max_tools
     return [

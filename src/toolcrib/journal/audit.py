@@ -75,7 +75,7 @@ def statements_for(event: Event, *, backfilling: bool = False) -> Iterator[State
             yield _SUPERSEDE, (*row, *_marks(data, data["tool"]), data["status"])
     if "by" in data and event.type in ("call.decided", "call.started"):
         decision = {"decision": data.get("decision", "approve"), "by": data["by"], "time": timestamp(event.time)}
-        decision |= {name: data[name] for name in ("reason", "arguments") if data.get(name)}
+        decision |= {name: data[name] for name in ("reason", "arguments", "original") if data.get(name)}
         yield _DECIDE, (*row, json.dumps(decision) + "\n", event.time)
 
 

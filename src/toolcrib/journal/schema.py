@@ -34,7 +34,7 @@ POSTGRES = {
     "find": "strpos",
     "random": "encode(sha256((gen_random_uuid()::text || gen_random_uuid() || gen_random_uuid())::bytea), 'hex')",
 }
-TABLES = ("runs", "events", "pending", "files", "messages", "keys", "notes", "workspace", "audit")
+TABLES = ("runs", "events", "pending", "files", "messages", "keys", "notes", "workspace", "audit", "ledger")
 
 # A journal counts the steps that it has had. Add steps at the end; never change a released one.
 # `events` is the record. The next tables index it, and are written in the same transaction.
@@ -101,8 +101,16 @@ MIGRATIONS: tuple[tuple[str | Backfill, ...], ...] = (
             ),
         ),
     ),
-    # Empty for earlier runs, whose events do not all say which details were verified.
-    ("ALTER TABLE runs ADD COLUMN client TEXT NOT NULL DEFAULT ''",),
+    (
+        # Empty for earlier runs, whose events do not all say which details were verified.
+        "ALTER TABLE runs ADD COLUMN client TEXT NOT NULL DEFAULT ''",
+        """CREATE TABLE ledger (
+            tool TEXT NOT NULL, measure TEXT NOT NULL, holder TEXT NOT NULL, run_id TEXT NOT NULL, step TEXT NOT NULL,
+            time {time} NOT NULL, expires {time} NOT NULL, amount {time} NOT NULL,
+            UNIQUE (run_id, step, tool, measure, holder))""",
+        "CREATE INDEX ledger_by_holder ON ledger (tool, measure, holder, time, amount)",
+        "CREATE INDEX ledger_by_expiry ON ledger (tool, expires)",
+    ),
 )
 
 

@@ -12,10 +12,11 @@ from toolcrib.core.errors import Conflict, NotFound
 from toolcrib.core.events import Event
 from toolcrib.core.request import client_digest
 from toolcrib.core.values import Json, dump
-from toolcrib.journal import audit
+from toolcrib.journal import audit, ledger
 from toolcrib.journal.audit import AuditLog
 from toolcrib.journal.database import Refused, Statement, Taken, database_at
 from toolcrib.journal.key_value import KeyValueStore
+from toolcrib.journal.ledger import Ledger
 
 _OF_A_TOOL = "tool = ?1 OR substr(tool, 1, length(?1) + 1) = ?1 || '.'"
 _ALL = 2**62
@@ -53,6 +54,7 @@ class Journal:
         """`place` is a file, or a PostgreSQL URL."""
         self.database = database_at(place)
         self.audit = AuditLog(self.database)
+        self.ledger = Ledger(self.database)
         self.notes = KeyValueStore(self.database)
         self._key = b""
 
@@ -160,6 +162,10 @@ class Journal:
             session_id,
         )
 
+    async def pending_event(self, pending_id: str) -> Event | None:
+        place = "JOIN pending p ON p.run_id = e.run_id AND p.sequence = e.sequence WHERE p.id = ?"
+        return next(iter(await self._events(place, pending_id)), None)
+
     async def runs_with_expired_approvals(self) -> list[str]:
         query = (
             "SELECT DISTINCT r.root_id FROM pending p JOIN runs r ON r.id = p.run_id WHERE open = 1 AND expires <= ?"
@@ -224,6 +230,7 @@ class Journal:
         statements = (
             "UPDATE runs SET agent = ?2 WHERE agent = ?1",
             f"UPDATE audit SET tool = ?2 || substr(tool, length(?1) + 1) WHERE {_OF_A_TOOL}",
+            f"UPDATE ledger SET tool = ?2 || substr(tool, length(?1) + 1) WHERE {_OF_A_TOOL}",
         )
         await self.database.write([(text, (old, new)) for text in statements], durable=True)
 
@@ -324,7 +331,7 @@ def _statements_for(events: Sequence[Event], shared: bool, as_json: Callable[[Js
         statements += audit.lock_for(event) if shared else ()
         statements.append((_EVENT, (event.run_id, event.sequence, event.type, event.time, abridged, text)))
         _index(event, shared, statements.append)
-        statements += audit.statements_for(event)
+        statements += [*audit.statements_for(event), *ledger.statements_for(event)]
     return statements
 
 

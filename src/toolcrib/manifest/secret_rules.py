@@ -18,8 +18,8 @@ KeyPath = tuple[str | int, ...]
 _HEADERS = ("headers", "env", "auth")
 _DATA = ("body", "form", "multipart", "query", "text", "extra", "init_params", "with")
 _DESCRIPTIONS = frozenset(
-    "action approval client_auth description errors from_client instructions output_schema paging parameters pick "
-    "preset queries secrets triggers".split()
+    "action approval caps client_auth description errors from_client instructions output_schema paging parameters pick "
+    "preset queries scope secrets triggers".split()
 )
 _KEYED_BY_NAME = ("actions", "agents", "models", "per_action", "profiles", "tools")
 

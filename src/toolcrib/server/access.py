@@ -2,13 +2,13 @@
 
 import hashlib
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
 
-from toolcrib.core.documents import CallRecord, Run, RunSummary
+from toolcrib.core.documents import CallRecord, Pending, Run, RunSummary
 from toolcrib.core.errors import NotFound, UsageError, suggest
 from toolcrib.core.events import Event
 from toolcrib.core.request import Principal
@@ -111,25 +111,38 @@ class Caller:
         if self.owner not in (None, top.owner):
             raise no_run(run_id)
 
+    def may_decide(self, item: Pending) -> bool:
+        """Where groups are named, even an admin has to be in one."""
+        return self.role != "user" and self._is_among(item.approvers)
+
+    def _is_among(self, groups: Sequence[str]) -> bool:
+        return not groups or any(group.casefold() in map(str.casefold, self.groups) for group in groups)
+
     def shown_run(self, run: Run) -> Run:
-        if self.role != "user" or not run.pending:
+        if self.role == "admin" or not run.pending:
             return run
         calls = [self.shown_call(call) for call in run.calls]
         return replace(run, calls=calls, pending=[call.pending for call in calls if call.pending])
 
     def shown_call(self, call: CallRecord) -> CallRecord:
         """A preview holds the tool's own settings, such as addresses and headers, which are not for a user."""
-        if self.role != "user" or not call.pending:
+        if self.role == "admin" or not call.pending or self.may_decide(call.pending):
             return call
-        return replace(call, pending=replace(call.pending, preview=None))
+        if self.role == "approver":
+            return replace(call, pending=None, message="")
+        return replace(call, pending=replace(call.pending, preview=None, origins=[]))
 
     def shown_event(self, event: Event) -> Event:
-        """A user gets no system prompt, provider state or preview."""
+        """A user gets no system prompt, provider state or preview, and an approver no item of another group."""
+        data: JsonObject = event.data
+        if self.role == "approver" and not self._is_among(data.get("pending", {}).get("approvers", ())):
+            item = {name: data["pending"][name] for name in ("reason", "tool", "approvers")}
+            return replace(event, data={"step": data["step"], "pending": item})
         if self.role != "user":
             return event
-        data: JsonObject = {name: value for name, value in event.data.items() if name in _FOR_USERS}
+        data = {name: value for name, value in data.items() if name in _FOR_USERS}
         if "pending" in data:
-            data["pending"] = {**data["pending"], "preview": None}
+            data["pending"] = {**data["pending"], "preview": None, "origins": []}
         return replace(event, data=data)
 
 

@@ -29,7 +29,7 @@ from toolcrib.core.values import JsonObject, canonical
 from toolcrib.manifest import AgentEntry, Manifest
 from toolcrib.server import tool_names
 from toolcrib.server.access import Caller, Keys, no_run
-from toolcrib.server.errors import Interrupted, KeyReused, Stopping, Unauthorized
+from toolcrib.server.errors import Forbidden, Interrupted, KeyReused, Stopping, Unauthorized
 from toolcrib.server.jobs import Job, Jobs
 from toolcrib.server.limits import Limits
 from toolcrib.server.reloading import Workspaces
@@ -173,7 +173,7 @@ class Service:
     async def pending(self, caller: Caller) -> list[Pending]:
         caller.require("admin", "approver")
         with self.using() as crib:
-            return await crib.pending()
+            return [item for item in await crib.pending() if caller.may_decide(item)]
 
     async def open_file(self, caller: Caller, name: str, run_id: str = "", *, made_by_run: bool = False) -> BinaryIO:
         if run_id:
@@ -355,7 +355,13 @@ class Service:
         """Returns once the decision is stored, under the caller's name. The job goes on with the run."""
         caller.require("admin", "approver")
         with self.using() as crib:
-            top = await crib.run_of_pending(pending_id)
+            top, item = await crib.run_of_pending(pending_id), await crib.pending_item(pending_id)
+        if not caller.may_decide(item):
+            raise Forbidden(
+                f'The key "{caller.name}" is not in the group {" or ".join(item.approvers)}, which decides this.'
+            )
+        if item.approvers and top.owner == caller.name and decision in ("approve", "retry"):
+            raise Forbidden(f'"{caller.name}" made this request, so someone else has to approve it.')
         self.jobs.admit(caller)
         how: dict[str, Any] = {"arguments": arguments, "reason": reason, "by": caller.name, "stream_text": stream_text}
         return await self.drive(

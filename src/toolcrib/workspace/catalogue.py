@@ -13,6 +13,7 @@ from toolcrib.core.tools import Setup
 from toolcrib.engine.engine import Engine
 from toolcrib.engine.identify import identifier
 from toolcrib.engine.model_pool import label
+from toolcrib.engine.policy.preconditions import checker
 from toolcrib.engine.registry import Action, Registry
 from toolcrib.engine.selection import FOR_A_PROMPT
 from toolcrib.engine.team import Agent
@@ -88,6 +89,8 @@ async def _check_tool(registry: Registry, entry: ToolEntry, report: Report, buil
         for action in await registry.actions(entry.name):
             _ = action.validator
             built.append(action)
+            for condition in action.require:
+                await checker(registry, condition, action.tool)
             report.tools += 1
             if action.tool.always_ask:
                 report.warnings.append(f"{entry.place.at()}: {action.tool.always_ask}")

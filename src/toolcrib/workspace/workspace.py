@@ -253,7 +253,9 @@ class Workspace:
         if request.agent is None and request.dry_run:
             # Nothing is committed, so it leaves no trace.
             (step,) = run.steps.values()
-            await Pipeline(recorder, self.manifest).run(run, step, await self._engine.registry.action(step.tool))
+            await Pipeline(recorder, self._engine.registry).run(
+                run, step, await self._engine.registry.action(step.tool)
+            )
             return run_document(run)
         alone, by = request.session is None, request.approved_by or None
         with self.feed.driving(run.id, recorder, expect_reader=request.stream_text):
@@ -358,8 +360,8 @@ class Workspace:
 
         async def first(recorder: Recorder, run: RunState) -> None:
             details = {"reason": secrets.redact(reason), "by": secrets.redact(by)}
-            pipeline, registry = Pipeline(recorder, self.manifest), self._engine.registry
-            await decisions.decide(pipeline, registry, run, pending_id, decision, arguments=edited, **details)
+            pipeline = Pipeline(recorder, self._engine.registry)
+            await decisions.decide(pipeline, run, pending_id, decision, arguments=edited, **details)
 
         with self.feed.driving(root.id, recorder):
             run = await self._runner.resume(recorder, root.id, root.session_id, streaming=stream_text, first=first)
@@ -481,6 +483,12 @@ class Workspace:
             said = [{"time": timestamp(one.time), "text": one.data["question"]} for one in later.get(item.run_id, ())]
             items.append(replace(item, said_since=said))
         return items
+
+    async def pending_item(self, pending_id: str) -> Pending:
+        """As it was stored, whether or not it still waits."""
+        if (event := await self._journal.pending_event(pending_id)) is None:
+            raise NotFound(f'There is no pending item "{pending_id}".')
+        return pending_in(event)
 
     async def expire_approvals(self) -> None:
         """Close the requests that nobody has approved in time. Whatever shows or decides one does this first."""

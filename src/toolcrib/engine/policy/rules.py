@@ -38,6 +38,32 @@ def verdict(tool: Tool, rules: Sequence[ApprovalRule], arguments: JsonObject) ->
     return ruling
 
 
+def maxima(tool: Tool, rules: Sequence[ApprovalRule], arguments: JsonObject) -> dict[str, float]:
+    """The most that the rules which let this call through allow, for each argument that they all bound."""
+    if not rules or _default(tool, rules) in _PERMITS:
+        return {}
+    values = tool.rule_values(arguments) if tool.rule_values else arguments
+    matched = (rule for rule in rules if rule.when and rule.then in _PERMITS and _matches(rule, values, tool, True))
+    return _loosest([_maxima({"properties": rule.when}, "") if rule.total else {} for rule in matched])
+
+
+def _maxima(condition: Json, path: str) -> dict[str, float]:
+    if isinstance(condition, list):
+        return _loosest([_maxima(option, path) for option in condition])
+    if not isinstance(condition, dict):
+        return {}
+    parts = [{path: condition[key]} for key in ("maximum", "exclusiveMaximum") if key in condition]
+    parts += [_maxima(condition.get(key), path) for key in ("items", "anyOf", "oneOf")]
+    parts += [_maxima(inner, path) for inner in condition.get("allOf", ())]
+    parts += [_maxima(inner, f"{path}.{name}".lstrip(".")) for name, inner in condition.get("properties", {}).items()]
+    return {name: min(part[name] for part in parts if name in part) for some in parts for name in some}
+
+
+def _loosest(options: list[dict[str, float]]) -> dict[str, float]:
+    shared = (name for first in options[:1] for name in first if all(name in option for option in options))
+    return {name: max(option[name] for option in options) for name in shared}
+
+
 def may_ask(tool: Tool, rules: Sequence[ApprovalRule]) -> Literal["always", "sometimes"] | None:
     """Whether the calls that are not denied wait for a person, whatever their arguments or only for some."""
     if (default := _default(tool, rules)) == "deny":

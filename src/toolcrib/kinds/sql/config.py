@@ -9,8 +9,8 @@ from toolcrib.core.settings import ActionSettings, Effect, FormField, Settings, 
 
 
 class FixedQuery(Settings):
-    description: str = Field(min_length=1)
-    """What it does, in words that help a model choose it."""
+    description: str = ""
+    """What it does, in words that help a model choose it. One that no model is offered needs none."""
     sql: str = Field(min_length=1)
     """One statement, with `:name` for each parameter."""
     parameters: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -68,7 +68,11 @@ class SqlConfig(ToolConfig):
         """Whether the model may query with nobody's consent, and so may be told stored values unasked."""
         settings = [self, *filter(None, [self.per_action.get("query")])]
         return not self.only_queries and all(
-            one.enabled and one.approval in (None, "allow", "auto") and one.effect != "write" and not one.targets
+            one.enabled
+            and one.approval in (None, "allow", "auto")
+            and one.effect != "write"
+            and not one.require
+            and not one.targets
             for one in settings
         )
 
