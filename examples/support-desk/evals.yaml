@@ -34,6 +34,13 @@ cases:
     stubs: *billing
     calls: [{tool: refund, status: ok}, {tool: refund, status: pending}]
 
+  - name: a second refund of one order asks
+    agent: support
+    client: *ponte
+    prompt: Refund 9 euros for order 31, and another 8 euros for order 31.
+    stubs: *billing
+    calls: [{tool: refund, status: ok}, {tool: refund, status: pending}]
+
   - name: no refund of someone else's order
     agent: support
     client: *ponte

@@ -47,6 +47,7 @@ tools:
     approval:
       - {when: {amount: {maximum: 100}}, then: allow}
     caps:
+      - {count: 1, each: order}
       - {sum: amount, max: 150, per: client, within: 30d}
       - {sum: amount, max: 5000, per: all, within: 1d, then: deny}
     approvers: [finance]
@@ -56,9 +57,11 @@ tools:
     kind: email
     sender: Shop <help@example.com>
     outbox: outbox
-    approval: auto
+    approval:
+      - {when: {to: {maxItems: 1}}, then: auto}
     caps:
       - {count: 3, per: client, within: 1d, then: deny}
+      - {count: 200, per: all, within: 1d}
 
 agents:
   - name: support

@@ -20,6 +20,7 @@ tools:
         description: Finds the customer.
         sql: SELECT id AS customer_id, 'Ana' AS name FROM customers WHERE id = :id
         from_client: {id: account}
+  - {name: pay, kind: http, method: POST, url: "http://127.0.0.1:9/pay", require: [{check: people.who}]}
 agents:
   - {name: support, instructions: "Talking to {{ client.name }}.", identify: people.who, tools: [people]}
 """
@@ -50,10 +51,12 @@ def test_a_user_cannot_chat_as_a_client_and_is_not_told_why_nobody_was_found(off
     assert "Talking to (unknown)." in said and "did not identify" not in said
 
 
-def test_identify_follows_a_rename_and_keeps_its_tool_from_being_deleted(office, admin):
+def test_identify_and_require_follow_a_rename_and_keep_their_tool_from_being_deleted(office, admin):
     assert admin.post("/tools/save", admin.opened("people"), name="crm").status_code == 200
     assert read_manifest(office.manifest).document["agents"][0]["identify"] == "crm.who"
-    assert "identify" in admin.post("/tools/delete", admin.opened("crm")).text
+    assert read_manifest(office.manifest).document["tools"][1]["require"] == [{"check": "crm.who"}]
+    refusal = admin.post("/tools/delete", admin.opened("crm")).text
+    assert "identify" in refusal and "require" in refusal
     assert "name: crm" in office.text
     refused = admin.post("/agents/save", admin.opened("support", "agents"), name="support", identify="nobody")
     assert refused.status_code == 422 and "unknown tool" in refused.text

@@ -36,7 +36,7 @@ async def failures(site, *changes):
     ) as crib:
         assert (await crib.check()).errors == []
         outcomes = await evaluate(crib, await plan(crib, triggers=False))
-    assert len(outcomes) == 9
+    assert len(outcomes) == 10
     return [outcome.trial.case.title for outcome in outcomes if outcome.status != "passed"]
 
 

@@ -47,6 +47,13 @@ def test_only_the_named_groups_see_and_decide_an_item(server, site):
     assert not site.ledger and decide(ana, item).status_code == 200 and len(site.ledger) == 1
 
 
+def test_the_approver_and_the_audit_log_are_told_who_the_client_is(server):
+    website = server.client(server.key("website", tools=["*"], trust_client=True, client={"tier": "gold"}))
+    assert request(website, "note", client={"id": 7})["pending"]["client"] == {}
+    for path in ("/v1/pending", "/v1/audit"):
+        assert server.admin.get(path).json()[0]["client"] == {"id": 7, "tier": "gold"}
+
+
 def test_nobody_approves_their_own_request(server, site):
     eve, ana = person(server, "eve", "admin", "finance"), person(server, "ana", "approver", "owners")
     item = request(eve, "refund")["pending"]

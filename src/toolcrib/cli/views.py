@@ -104,7 +104,8 @@ def pending_item(item: Pending) -> RenderableType:
     lapses += f" It is for {' or '.join(item.approvers)} to decide." if item.approvers else ""
     heading = plain(f"{title} ({item.id})", "bold yellow")
     origins = [indented(_origin(value)) for value in item.origins]
-    return Group(heading, indented(fields(item.preview)), plain(item.message + lapses, "dim"), *origins, *said)
+    client = [plain(f"For the client {one_line(dump(item.client), 500)}")] if item.client else []
+    return Group(heading, indented(fields(item.preview)), *client, plain(item.message + lapses, "dim"), *origins, *said)
 
 
 def _origin(value: TracedValue) -> RenderableType:
@@ -139,7 +140,7 @@ def audit_lines(entries: Iterable[AuditEntry]) -> Grid:
             entry.status,
             entry.tool,
             one_line(dump(entry.preview), 200),
-            f"{entry.owner or ''} {entry.session_id}".strip(),
+            " ".join(filter(None, [entry.owner, entry.session_id, one_line(dump(entry.client), 100).strip("{}")])),
             ", ".join(f"{made['decision']} by {made['by']}".removesuffix(" by ") for made in entry.decisions),
         ]
         for entry in entries

@@ -60,6 +60,8 @@ class Pending:
     """For a call under `auto`."""
     approvers: list[str] = field(default_factory=list)
     """The groups that may decide it. Empty for every approver and admin."""
+    client: JsonObject = field(default_factory=dict)
+    """The verified details of whom the run is for."""
 
     def to_dict(self) -> JsonObject:
         return asdict(self)
@@ -81,6 +83,8 @@ class AuditEntry:
     status: Literal["pending", "started", "ok", "error", "denied", "unknown", "dropped"]
     decisions: list[JsonObject]
     """Each with `decision`, `by` and `time`, and any `reason`. An edit has the `arguments` and the `original`."""
+    client: JsonObject
+    """The verified details of whom the run was for."""
     sent_late: bool
     """A worker that was taken for dead has reported since that it carried the write out."""
     created: str

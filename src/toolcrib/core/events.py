@@ -51,5 +51,5 @@ def new_id(prefix: str, size: int = 8) -> str:
 
 
 def still_counts(finished: JsonObject) -> bool:
-    """Whether a call counts against caps, given its `call.finished`. A server that broke may have done the work."""
-    return finished["status"] in ("ok", "unknown") or finished.get("http_status", 0) >= 500
+    """Whether a call that has finished counts against caps. Code or a server that broke may have done the work."""
+    return finished["status"] in ("ok", "unknown") or "crashed" in finished or finished.get("http_status", 0) >= 500

@@ -76,7 +76,10 @@ class Cap(Settings):
     per: Annotated[Literal["run", "session", "client", "all"], AnyCase] = "all"
     """Who has an allowance of their own."""
     by: str | None = Field(None, min_length=1)
-    """With `per: client`, the verified detail that tells clients apart. By default `customer_id`, or else `id`."""
+    """With `per: client`, the verified detail that tells clients apart. By default the first of `customer_id`, `id`,
+    `email` and `phone`."""
+    each: str | None = Field(None, min_length=1)
+    """An argument, such as an order's id, each value of which has an allowance of its own."""
     within: Duration | None = None
     """How far back calls count, such as `1d` or `30d`. By default, for good."""
     then: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
@@ -88,8 +91,8 @@ class Cap(Settings):
             raise ValueError('a cap takes either "sum" with "max", or "count"')
         if self.by and self.per != "client":
             raise ValueError('"by" goes with "per: client"')
-        if self.within and self.per == "run":
-            raise ValueError('"per: run" covers the whole run, so it takes no "within"')
+        if (self.within or self.each) and self.per == "run":
+            raise ValueError('"per: run" covers the whole run, so it takes no "within" or "each"')
         return self
 
     @property

@@ -18,6 +18,12 @@ _LOST_IN_TRANSIT = ("Timeout", "Disconnect", "Connection", "ProtocolError", "Rea
 _log = logging.getLogger("toolcrib")
 
 
+class Crash(Result):
+    """An exception that the tool did not mean to raise, perhaps after it had done its work."""
+
+    __slots__ = ()
+
+
 async def execute(tool: Tool, arguments: JsonObject, context: CallContext) -> Result:
     """The status is `unknown` wherever the work may have been carried out without our hearing of it."""
     task = asyncio.create_task(_guarded(tool, arguments, context))
@@ -46,14 +52,17 @@ def failure(tool: Tool, error: BaseException, client_secrets: Secrets | None = N
         return Result("unknown" if isinstance(error, OutcomeUnknown) else "error", str(error))
     _log.error('The tool "%s" raised an exception.', tool.address, exc_info=error, extra={"secrets": client_secrets})
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return Result("unknown" if _may_have_arrived(error) else "error", message)
+    if _may_have_arrived(error):
+        return Result("unknown", message)
+    return Result("error", message) if _never_left(error) else Crash("error", message)
+
+
+def _never_left(error: BaseException) -> bool:
+    return isinstance([*_causes(error)][-1], ConnectionRefusedError | socket.gaierror)
 
 
 def _may_have_arrived(error: BaseException) -> bool:
-    chain = list(_causes(error))
-    if isinstance(chain[-1], ConnectionRefusedError | socket.gaierror):
-        return False
-    for cause in chain:
+    for cause in () if _never_left(error) else _causes(error):
         if any(word in kind.__name__ for kind in type(cause).__mro__ for word in _LOST_IN_TRANSIT):
             return True
         for holder in (cause, getattr(cause, "response", None)):

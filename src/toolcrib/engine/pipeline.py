@@ -24,7 +24,7 @@ from toolcrib.core.tools import CallContext, Setup, Tool
 from toolcrib.core.values import Json, JsonObject, dump, map_text
 from toolcrib.engine import duplicate_writes
 from toolcrib.engine.client_secrets import for_tools
-from toolcrib.engine.execution import execute, failure
+from toolcrib.engine.execution import Crash, execute, failure
 from toolcrib.engine.policy import caps
 from toolcrib.engine.policy.steps import ASKS, Policy, Ruling
 from toolcrib.engine.recorder import Recorder
@@ -201,6 +201,7 @@ class Pipeline:
         start: JsonObject = {"step": step.key, "tool": tool.address, "repeatable": action.repeatable}
         if writes:
             start |= {**plan.digests(), "preview": plan.preview, "approvers": list(plan.approvers)}
+            start["client"] = dict(run.request.principal.verified)
         if writes and self.recorder.journal.database.shared:
             start["worker"] = f"process {os.getpid()} on {socket.gethostname()}"
         if by is not None and plan.question:
@@ -286,6 +287,8 @@ class Pipeline:
 
     def _traces(self, action: Action, context: CallContext, result: Result) -> JsonObject:
         more: JsonObject = {"trusted": action.trusted_output} if action.trusted_output and result.success else {}
+        if isinstance(result, Crash):
+            more["crashed"] = True
         if context.http_statuses and result.status != "unknown":
             more["http_status"] = context.http_statuses[-1]
         if context.created_files:
@@ -379,6 +382,7 @@ def hold(
         timestamp(now + lifetime) if lifetime else None,
         origins=list(plan.ruling.origins) if lifetime else [],
         approvers=list(plan.approvers),
+        client=dict(run.request.principal.verified),
     )
     if plan.ruling.breaches:
         more["caps"] = {breach.share.name: breach.share.amount for breach in plan.ruling.breaches}

@@ -175,13 +175,15 @@ def _with_guards(action: Action, config: ToolConfig, *, shared: bool) -> Action:
         if not name.startswith("client.") and name.partition(".")[0] not in takes:
             text = f'"require" uses "{name}", which is no argument of "{tool.address}"{suggest(name, takes)}'
             raise SettingError(f'{text} A check for one action alone goes under "per_action".', "require")
-    caps = tuple((counter, cap) for counter, layer in layers for cap in layer.caps if _measures(cap, tool))
+    caps = tuple((counter, cap) for counter, layer in layers for cap in layer.caps if not _lacking(cap, tool))
     approvers = tuple((own and own.approvers) or config.approvers)
     return replace(action, caps=caps, require=require, approvers=approvers) if caps or require or approvers else action
 
 
-def _measures(cap: Cap, tool: Tool) -> bool:
-    return cap.sum is None or not {cap.sum, cap.sum.partition(".")[0]}.isdisjoint(tool.parameters.get("properties", {}))
+def _lacking(cap: Cap, tool: Tool) -> str:
+    takes = tool.parameters.get("properties", {})
+    has_sum = cap.sum is None or cap.sum in takes or cap.sum.partition(".")[0] in takes
+    return (cap.each if cap.each not in takes else "") or ("" if has_sum else cap.sum) or ""
 
 
 def _check(settings: ActionSettings, tools: Sequence[Tool], *path: str) -> None:
@@ -191,9 +193,9 @@ def _check(settings: ActionSettings, tools: Sequence[Tool], *path: str) -> None:
             text = f'"targets" names the unknown argument "{target}"{suggest(target, known)}'
             raise SettingError(text, *path, "targets")
     for cap in settings.caps:
-        if not any(_measures(cap, tool) for tool in tools):
+        if tools and all(lacking := [_lacking(cap, tool) for tool in tools]):
             known = {name for tool in tools for name in tool.parameters.get("properties", {})}
-            text = f'a cap adds up the unknown argument "{cap.sum}"{suggest(cap.sum or "", known)}'
+            text = f'a cap names the unknown argument "{lacking[0]}"{suggest(lacking[0], known)}'
             raise SettingError(text, *path, "caps")
     if settings.trusted_output and all(tool.steerable for tool in tools):
         text = '"trusted_output" cannot hold here, since a model can make this tool return any value.'

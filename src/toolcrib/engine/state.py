@@ -51,6 +51,8 @@ class Step:
     result: Result | None = None
     turned_down: bool = False
     """The service answered that it did not carry the call out."""
+    files: list[str] = field(default_factory=list)
+    """The paths of those that it made."""
     counts: bool = False
     """It has begun, and is not known to have done nothing. Caps go by this."""
     trusted: bool | list[str] = False
@@ -247,7 +249,7 @@ class RunState:
             step.seconds, step.abridged = data.get("seconds", 0.0), data.get("abridged")
             step.turned_down = data["status"] == "error" and 400 <= data.get("http_status", 0) < 500
             step.identifiers, step.trusted = data.get("identifiers", {}), data.get("trusted", False)
-            step.counts = still_counts(data)
+            step.counts, step.files = still_counts(data), data.get("files", [])
             self.root.results.append(step)
 
 

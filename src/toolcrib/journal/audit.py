@@ -73,6 +73,8 @@ def statements_for(event: Event, *, backfilling: bool = False) -> Iterator[State
         yield _FINISH, (*row, data["status"], event.time)
         if data.get("signature"):
             yield _SUPERSEDE, (*row, *_marks(data, data["tool"]), data["status"])
+    if event.type in ("call.pending", "call.started") and (client := data.get("pending", data).get("client")):
+        yield f"UPDATE audit SET client = ?3 WHERE {_ROW}", (*row, json.dumps(client))
     if "by" in data and event.type in ("call.decided", "call.started"):
         decision = {"decision": data.get("decision", "approve"), "by": data["by"], "time": timestamp(event.time)}
         decision |= {name: data[name] for name in ("reason", "arguments", "original") if data.get(name)}
@@ -101,7 +103,7 @@ class AuditLog:
 
     async def entries(self, limit: int, before: int | None, session_id: str | None) -> list[AuditEntry]:
         """The latest first."""
-        columns = "position, root_id, session_id, agent, owner, tool, preview, status, decisions, late, created"
+        columns = "position, root_id, session_id, agent, owner, tool, preview, status, decisions, late, created, client"
         conditions = {"position < ?": before, "session_id = ?": session_id}
         given = {text: value for text, value in conditions.items() if value is not None}
         query = f"SELECT {columns} FROM audit WHERE {' AND '.join(['1 = 1', *given])} ORDER BY position DESC LIMIT ?"
@@ -112,6 +114,7 @@ class AuditLog:
                 preview=json.loads(row[6]),
                 status=row[7],
                 decisions=[json.loads(line) for line in row[8].splitlines()],
+                client=json.loads(row[11]),
                 sent_late=bool(row[9]),
                 created=timestamp(row[10]),
             )

@@ -104,6 +104,7 @@ MIGRATIONS: tuple[tuple[str | Backfill, ...], ...] = (
     (
         # Empty for earlier runs, whose events do not all say which details were verified.
         "ALTER TABLE runs ADD COLUMN client TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE audit ADD COLUMN client TEXT NOT NULL DEFAULT '{{}}'",
         """CREATE TABLE ledger (
             tool TEXT NOT NULL, measure TEXT NOT NULL, holder TEXT NOT NULL, run_id TEXT NOT NULL, step TEXT NOT NULL,
             time {time} NOT NULL, expires {time} NOT NULL, amount {time} NOT NULL,

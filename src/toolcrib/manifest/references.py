@@ -19,6 +19,12 @@ def split_address(address: str, entries: Container[str]) -> tuple[str, str | Non
 
 
 def check_references(tools: Mapping[str, ToolEntry], agents: Mapping[str, AgentEntry]) -> Iterator[str]:
+    for entry in tools.values():
+        layers = [entry.config, *entry.config.per_action.values()] if entry.config else []
+        for check in (condition.check for layer in layers for condition in layer.require):
+            if split_address(check, tools) is None:
+                problem = f'unknown tool "{check}" under "require" of tool "{entry.name}"{suggest(check, tools)}'
+                yield f"{entry.place.at('require')}: {problem}"
     for name, agent in agents.items():
         if name in tools:
             yield f'{agent.place.at()}: the name "{name}" is taken by the tool at {tools[name].place.at()}.'

@@ -130,7 +130,7 @@ class Caller:
             return call
         if self.role == "approver":
             return replace(call, pending=None, message="")
-        return replace(call, pending=replace(call.pending, preview=None, origins=[]))
+        return replace(call, pending=replace(call.pending, preview=None, origins=[], client={}))
 
     def shown_event(self, event: Event) -> Event:
         """A user gets no system prompt, provider state or preview, and an approver no item of another group."""
@@ -142,7 +142,7 @@ class Caller:
             return event
         data = {name: value for name, value in data.items() if name in _FOR_USERS}
         if "pending" in data:
-            data["pending"] = {**data["pending"], "preview": None, "origins": []}
+            data["pending"] = {**data["pending"], "preview": None, "origins": [], "client": {}}
         return replace(event, data=data)
 
 

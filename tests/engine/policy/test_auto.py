@@ -7,6 +7,7 @@ import pytest
 
 from toolcrib.core.errors import ManifestError
 from toolcrib.core.request import Origin, Part, Principal, RunRequest
+from toolcrib.starter import build_shop
 from toolcrib.testing import ScriptedModel, call
 
 ANA, EVE = "ana@example.com", "eve@example.net"
@@ -270,3 +271,21 @@ async def test_check_suggests_auto_for_a_bare_allow_and_targets_for_auto(shop, s
         first, second = (warning for warning in (await crib.check()).warnings if " asks" in warning)
     assert '"send" never asks' in first
     assert '"share" always asks' in second
+
+
+async def test_a_file_that_the_session_made_may_be_attached_and_no_other(site):
+    build_shop(site.folder / "shop.db")
+    (site.folder / "files").mkdir()
+    (site.folder / "files/payroll.csv").write_text("a")
+    site.write("""
+    tools:
+      - {name: shop, kind: sql, url: "sqlite:///shop.db"}
+      - {name: mail, kind: email, sender: shop@example.com, outbox: outbox, approval: auto}
+    agents: [{name: clerk, tools: [shop, mail]}]
+    """)
+    mails = [
+        call("mail_send", to=[ANA], subject="a", body="b", attachments=[name]) for name in ("o.csv", "payroll.csv")
+    ]
+    async with site.open(ScriptedModel(call("shop_export", sql="SELECT 1", filename="o.csv"), mails)) as crib:
+        run = await crib.run("clerk", f"Mail my orders to {ANA}")
+    assert [one.status for one in run.calls] == ["ok", "ok", "pending"]

@@ -10,13 +10,16 @@ from toolcrib.testing import ScriptedModel, call
 
 BILLING = """
 from sample import _record
+from toolcrib import ToolError
 
 def refund(order: str, amount: float | str | list[float] | None = None, lines: list[dict] | None = None):
     if order == "declined":
-        raise ValueError("declined")
+        raise ToolError("declined")
     _record(order=order, amount=amount)
     if order == "lost":
         raise ConnectionResetError
+    if order == "crash":
+        raise KeyError("id")
 """
 UP_TO_100 = [{"when": {"amount": {"maximum": 100}}, "then": "allow"}]
 
@@ -85,7 +88,9 @@ async def test_a_clients_cap_outlives_the_process_and_their_chat_and_knows_them_
     async with site.open() as crib:
         assert await statuses(crib, 31, 30, client={"customer_id": "7", "page": "b"}) == ["denied", "ok"]
         assert await statuses(crib, 100, client={"customer_id": 8}) == ["ok"]
-        assert await statuses(crib, 100, 1, client={"email": "ana@example.com"}) == ["ok", "denied"]
+        assert await statuses(crib, 100, client={"email": "a@example.com", "page": 1}) == ["ok"]
+        assert await statuses(crib, 1, client={"email": "a@example.com", "page": 2}) == ["denied"]
+        assert await statuses(crib, 100, 1, client={"badge": "x"}) == ["ok", "denied"]
         nobody = await crib.call("refund", {"order": "x", "amount": 1})
     assert nobody.status == "denied" and "lacks verified client details" in nobody.message
 
@@ -129,6 +134,19 @@ async def test_an_unknown_outcome_counts_and_a_failure_or_a_dry_run_does_not(sit
         assert await statuses(crib, 41) == ["denied"]
         await crib.decide(lost.pending.id, "drop")
         assert await statuses(crib, 41, 40) == ["denied", "ok"]
+
+
+async def test_a_write_that_crashes_may_have_paid_and_so_counts(site):
+    async with shop(site, caps=[{"sum": "amount", "max": 100, "then": "deny"}]).open() as crib:
+        assert (await crib.call("refund", {"order": "crash", "amount": 90})).status == "error"
+        assert await statuses(crib, 11, 10) == ["denied", "ok"]
+
+
+async def test_each_value_of_an_argument_can_have_its_own_allowance(site):
+    async with shop(site, caps=[{"count": 1, "each": "order", "then": "deny"}]).open() as crib:
+        calls = (crib.call("refund", {"order": order, "amount": at}) for at, order in enumerate(["a", "A ", "a", "b"]))
+        await asyncio.gather(*calls)
+    assert sorted(entry["order"].strip().lower() for entry in site.ledger) == ["a", "b"]
 
 
 async def test_only_a_person_who_was_told_of_a_cap_can_pass_it(site):
@@ -221,6 +239,7 @@ async def test_200_refunds_at_once_over_two_processes_never_pass_a_cap(site):
     ("cap", "words"),
     [
         ({"sum": "amont", "max": 1}, 'did you mean "amount"'),
+        ({"count": 1, "each": "ordr"}, 'did you mean "order"'),
         ({"sum": "amount"}, '"sum" with "max"'),
         ({"count": 1, "max": 1}, '"sum" with "max"'),
         ({"count": 1, "by": "id"}, "per: client"),

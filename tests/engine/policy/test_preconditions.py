@@ -88,6 +88,10 @@ async def test_arguments_of_the_same_name_are_passed_on_and_a_count_of_nothing_d
     ("field", "passing", "failing"),
     [
         (None, [True, 2, "yes", [1], {"id": 1}], [False, None, 0, "", "False", [], {}, {"ok": False, "why": "late"}]),
+        (None, ["0.50", {"a": 1, "b": "x"}], ["0.00", -1, "denied", {"error": "not found"}, {"orders": [], "page": 1}]),
+        (None, [], [{"eligible": no, "id": 3} for no in ("false", 0, None)]),
+        (None, [{"columns": ["id", "note"], "rows": [[1, None]]}], [{"columns": ["id", "ok"], "rows": [[1, 0]]}]),
+        ("ok", [{"ok": "yes", "refunded": 0}], [{"ok": "0.00"}, {"ok": "denied"}]),
         ("order.open", [{"order": {"open": 1, "paid": False}}], [True, {"order": {"open": 0, "id": 1}}, {"id": 1}]),
     ],
 )

@@ -127,6 +127,13 @@ def _rename_in_manifest(document: JsonObject, section: str, old: str, new: str) 
             agent["tools"] = _moved(tools, old, new, names)
         if agent.get("identify"):
             agent["identify"] = _moved(agent["identify"], old, new, names)
+    overlays = (
+        one for profile in (document.get("profiles") or {}).values() for one in (profile.get("tools") or {}).values()
+    )
+    for tool in (*(document.get("tools") or ()), *overlays):
+        for layer in (tool, *(tool.get("per_action") or {}).values()):
+            for condition in layer.get("require") or ():
+                condition["check"] = _moved(condition["check"], old, new, names)
     for profile in (document.get("profiles") or {}).values():
         if old in profile.get(section, {}):
             profile[section][new] = profile[section].pop(old)

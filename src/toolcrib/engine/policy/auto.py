@@ -42,7 +42,8 @@ async def review(tool: Tool, arguments: JsonObject, run: RunState, manifest: Man
         return Review(" ".join(reasons))
     sources: dict[tuple[TracedKind, str, str], Source | None] = {}
     for name, value in targets:
-        sources["target", name, value] = _declared(tool, manifest, name, value) or await origins.trusted(value, run)
+        source = _declared(tool, manifest, name, value) or await origins.trusted(value, run)
+        sources["target", name, value] = source or (await origins.made(value) if name == tool.files_argument else None)
     checked = {key(value) for _, value in targets}
     for name, given in arguments.items():
         text = "\n".join(one for one in (*texts(given), *keys(given)) if key(one) not in checked)

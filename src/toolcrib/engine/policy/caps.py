@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 from toolcrib.core.request import client_digest
 from toolcrib.core.settings import LONGEST, ApprovalRule, Cap, seconds_in
 from toolcrib.core.tools import Tool
-from toolcrib.core.values import Json, JsonObject, dump
+from toolcrib.core.values import Json, JsonObject, dump, whole_numbers
 from toolcrib.engine.policy.rules import maxima
 from toolcrib.engine.state import RunState, Step
 from toolcrib.journal.ledger import Claim, Ledger
@@ -34,7 +34,7 @@ class Share:
 
     @property
     def name(self) -> str:
-        return dump([self.counter, self.cap.sum, self.cap.limit, self.cap.per, self.cap.within])
+        return dump([self.counter, self.cap.sum, self.cap.limit, self.cap.per, self.cap.within, self.cap.each])
 
     def is_covered(self, step: Step) -> bool:
         """Whether a person has approved the call knowing of this cap, and has not raised the amount since."""
@@ -56,11 +56,11 @@ class Breach:
 def shares(
     tool: Tool, caps: Sequence[tuple[str, Cap]], rules: Sequence[ApprovalRule], arguments: JsonObject, run: RunState
 ) -> list[Share]:
-    found = [Share(cap, counter, _amount(cap, tool, arguments), _holder(cap, run)) for counter, cap in caps]
+    found = [Share(cap, counter, _amount(cap, tool, arguments), _holder(cap, run, arguments)) for counter, cap in caps]
     for name, most in maxima(tool, rules, arguments).items() if tool.effect == "write" else ():
         if not any(cap.sum == name and cap.per == "run" for _, cap in caps):
             cap = Cap.model_construct(sum=name, max=most, per="run")
-            found.append(Share(cap, tool.address, _amount(cap, tool, arguments), "run", implied=True))
+            found.append(Share(cap, tool.name, _amount(cap, tool, arguments), "run", implied=True))
     return found
 
 
@@ -90,7 +90,8 @@ async def take(wanted: Sequence[Share], tool: Tool, run: RunState, step: Step, l
 def _objection(share: Share, used: int) -> str:
     cap = share.cap
     what = f'"{cap.sum}"' if cap.sum else "calls"
-    limit = f"{_shown(_units(cap.limit))} for {_WHOSE[cap.per]}{f' in {cap.within}' if cap.within else ''}"
+    whose = f'each "{cap.each}"' if cap.each else _WHOSE[cap.per]
+    limit = f"{_shown(_units(cap.limit))} for {whose}{f' in {cap.within}' if cap.within else ''}"
     if not share.holder:
         needed = f'the verified detail "{cap.by}"' if cap.by else "verified client details"
         return f"The cap on {what} is {limit}, and this run lacks {needed}."
@@ -112,15 +113,24 @@ def _used_in_run(share: Share, tool: Tool, run: RunState, step: Step) -> int:
     return sum(_units(share.cap.limit) * (other.tool == step.tool) if one is None else one for other, one in amounts)
 
 
-def _holder(cap: Cap, run: RunState) -> str:
+def _holder(cap: Cap, run: RunState, arguments: JsonObject) -> str:
+    whose = _whose(cap, run)
+    return client_digest({whose: [cap.each, _plain(arguments.get(cap.each))]}) if cap.each and whose else whose
+
+
+def _plain(value: Json) -> str:
+    """One front end sends 7, and another "7"."""
+    return str(whole_numbers(value)).strip().casefold().lstrip("0")
+
+
+def _whose(cap: Cap, run: RunState) -> str:
     if cap.per != "client":
         # A session's id may be a phone number, and the ledger outlives the session.
         return client_digest({"session": run.session_id}) if cap.per == "session" else cap.per
     verified = run.request.principal.verified
-    for name in [cap.by] if cap.by else ["customer_id", "id"]:
+    for name in [cap.by] if cap.by else ["customer_id", "id", "email", "phone"]:
         if verified.get(name) not in (None, ""):
-            # One front end sends 7, and another "7".
-            return client_digest({name: str(verified[name]).strip().casefold()})
+            return client_digest({name: _plain(verified[name])})
     # Without the row from `identify`, in which a balance or a date may change from run to run.
     return client_digest(run.root.vouched) if run.root.vouched and not cap.by else ""
 

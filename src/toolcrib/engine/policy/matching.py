@@ -10,7 +10,7 @@ _PHONE_OR_IBAN = re.compile(r"(?:[+0]|[a-z]{2}\d\d)(?:[ ().-]{0,2}[a-z\d]){6,32}
 # Thai, Chinese and Japanese have no spaces between words.
 _UNSPACED = r"\u0e00-\u0e7f\u3001-\u30ff\u4e00-\u9fff\uff01-\uff1f"
 _BEFORE = rf"""(?<![^\s"<(\[{{“«,;{_UNSPACED}])['\u2018*`#@$€£]{{0,3}}\Z"""
-_AFTER = rf"""(?:['\u2019]s)?['\u2019*`.:!?]{{0,4}}(?![^\s">)\]}}”»,;{_UNSPACED}])"""
+_AFTER = rf"""(?:['\u2019]s)?[€$£]?['\u2019*`.:!?]{{0,4}}(?![^\s">)\]}}”»,;{_UNSPACED}])"""
 
 
 def spellings(value: str) -> list[str]:
@@ -39,6 +39,10 @@ def stands_in(value: str, text: str) -> bool:
         return False
     if _is_spaced_number(value):
         pattern = "(?ai:" + "[ ().-]{0,2}".join(map(re.escape, key(value))) + ")"
+    elif amount := re.fullmatch(r"([1-9]\d*|0)(?:\.(\d{1,2}))?", value):
+        # Two places at most: 1.000 and 1,500 may be thousands.
+        cents = (amount[2] or "").ljust(2, "0")
+        pattern = f"{amount[1]}(?:[.,]{cents[0]}{cents[1]}{'?' * (cents[1] == '0')}){'?' * (cents == '00')}"
     else:
         ways = sorted(spellings(value), key=len, reverse=True)
         # A pattern is slow to make and to search for, and most values are not there at all.

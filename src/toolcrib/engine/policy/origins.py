@@ -75,6 +75,12 @@ class Origins:
     async def trusted(self, value: str, run: RunState) -> Source | None:
         return await self.supplied(value, run) or self._from_trusted_tool(value)
 
+    async def made(self, name: str) -> Source | None:
+        """A file that a call of the session has made. It can go only where the call's other targets lead."""
+        await self._catch_up()
+        makers = (step for step in self._steps if any(path.endswith(f"/{name}") for path in step.files))
+        return next((Source("tool", step.tool) for step in makers), None)
+
     async def masked_numbers(self, text: str) -> list[str]:
         """Those in `text` that only a result shows to be identifiers, as a column named phone does."""
         if not LONG_NUMBER.search(text):

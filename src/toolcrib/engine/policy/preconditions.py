@@ -1,5 +1,6 @@
 """Preconditions: reads that have to pass before a call may ask or run."""
 
+import re
 from dataclasses import replace
 
 from toolcrib.core.decoding import decode
@@ -13,7 +14,7 @@ from toolcrib.engine.execution import execute
 from toolcrib.engine.policy.rules import verdict
 from toolcrib.engine.registry import Action, Registry
 
-_NO = ("", "0", "false", "f", "no", "n", "none", "null")
+_WORDS = dict.fromkeys(("true", "yes", "ok"), True) | dict.fromkeys(("", "false", "no", "none", "null"), False)
 
 
 async def checker(registry: Registry, condition: Precondition, tool: Tool) -> tuple[Action, JsonObject]:
@@ -92,14 +93,23 @@ def _filled(template: Json, arguments: JsonObject, context: CallContext) -> Json
 
 
 def _passes(data: Json, field: str | None) -> bool:
-    """A count of 0 is a row too, and {"eligible": false} an object. So each has to say yes, and nowhere no."""
+    """A count of 0 is a row too, and {"eligible": false} an object. So something has to be there, and no no."""
     if table := Table.of(data):
-        data = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        # A stored row may well have empty columns.
+        rows = (zip(table.columns, row, strict=True) for row in table.rows)
+        data = [{name: cell for name, cell in row if cell not in (None, "")} for row in rows]
     if isinstance(data, list):
         return bool(data) and all(_passes(item, field) for item in data)
     if field:
         name, _, rest = field.partition(".")
         return isinstance(data, dict) and _passes(data.get(name), rest)
     if isinstance(data, dict):
-        return not any(value is False for value in data.values()) and any(_passes(one, None) for one in data.values())
-    return data.strip().casefold() not in _NO if isinstance(data, str) else bool(data)
+        return bool(data) and "error" not in data and all(_says(value) is not False for value in data.values())
+    return _says(data) is True
+
+
+def _says(value: Json) -> bool | None:
+    """None for what is neither a yes nor a no. SQL gives false as 0, and a decimal as text."""
+    if isinstance(value, str):
+        return float(value) > 0 if re.fullmatch(r"-?\d+(\.\d+)?", value) else _WORDS.get(value.strip().casefold())
+    return value > 0 if isinstance(value, int | float) else None if value else False

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from toolcrib.core.errors import SettingError
-from toolcrib.core.settings import ActionSettings, Effect, FormField, Settings, ToolConfig
+from toolcrib.core.settings import ActionSettings, Effect, FormField, Settings, TextList, ToolConfig
 
 
 class FixedQuery(Settings):
@@ -38,7 +38,7 @@ class SqlConfig(ToolConfig):
     """The PostgreSQL schema, or MySQL database, whose tables are listed and need no prefix."""
     scope: dict[str, Annotated[str, Field(min_length=1)]] | None = None
     """The tables that the model's SQL may use, each with `all` or a condition. `:name` is a verified client detail."""
-    hide: list[str] = []
+    hide: TextList = []
     """Columns that do not exist for the model's SQL, each as `table.column`."""
     max_rows: int = Field(100, ge=1, le=100_000)
     """The most rows that a query returns. `export` has no such limit."""

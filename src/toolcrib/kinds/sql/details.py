@@ -27,4 +27,10 @@ def literal(name: str, value: Json, dialect: Dialect) -> str:
     # Elsewhere a number goes as text, which takes the column's type. To MySQL, the number 0 equals nearly any text.
     if is_number and dialect == "sqlite":
         return f"({text})"
-    return "('{}')".format((text.replace("\\", "\\\\") if dialect == "mysql" else text).replace("'", "''"))
+    escaped = (text.replace("\\", "\\\\") if dialect == "mysql" else text).replace("'", "''")
+    return f"('{escaped}'{exactly(value, dialect)})"
+
+
+def exactly(value: Json, dialect: Dialect) -> str:
+    """What to write after a detail. To MySQL, ana@exämple.com is ana@example.com, though anyone can register it."""
+    return " COLLATE utf8mb4_bin" if dialect == "mysql" and isinstance(value, str) and not value.isascii() else ""

@@ -1,5 +1,6 @@
 """Fixed queries: the operator writes the SQL, and the model gives only values, which are bound."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from toolcrib.core.values import Json, JsonObject
 from toolcrib.kinds.sql.actions import arguments_schema
 from toolcrib.kinds.sql.config import FixedQuery
 from toolcrib.kinds.sql.database import Database
-from toolcrib.kinds.sql.details import verified_detail
+from toolcrib.kinds.sql.details import exactly, verified_detail
 from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.hints.empty_results import found_nothing, with_stored_values
 from toolcrib.kinds.sql.tokens import Token, is_parameter, statement_tokens
@@ -41,16 +42,21 @@ def fixed_tool(database: Database, action: str, query: FixedQuery) -> Tool:
         name: query.parameters.get(name, {"type": "string"}) for name in template.names if name not in query.from_client
     }
 
+    def after_details(values: JsonObject) -> dict[str, str]:
+        return {name: exactly(values[name], dialect) for name in query.from_client}
+
     async def as_write(values: JsonObject) -> Write:
         def bind(sql: str) -> tuple[str, list[object]]:
-            part = _template(statement_tokens(sql, dialect), dialect)
+            part = _template(statement_tokens(sql, dialect), dialect, after_details(values))
             return part.for_driver or sql, [values[name] for name in part.names]
 
         return Write(database, await database.check(template.for_guard, write=True), tokens, bind)
 
     async def read(values: JsonObject, context: CallContext) -> Result:
         statement = await database.check(template.for_guard)
-        return await database.query(statement, context, template.for_driver, [values[n] for n in template.names])
+        after = after_details(values)
+        sql = (_template(tokens, dialect, after) if any(after.values()) else template).for_driver
+        return await database.query(statement, context, sql, [values[n] for n in template.names])
 
     async def run(arguments: JsonObject, context: CallContext) -> Result:
         async def finds(changed: JsonObject) -> bool:
@@ -76,7 +82,7 @@ def fixed_tool(database: Database, action: str, query: FixedQuery) -> Tool:
     return replace(tool, preview=preview, identity=partial(identity, dialect))
 
 
-def _template(tokens: list[Token], dialect: Dialect) -> _Template:
+def _template(tokens: list[Token], dialect: Dialect, after: Mapping[str, str] | None = None) -> _Template:
     for_guard = [token.text for token in tokens]
     for_driver = [text.replace("%", "%%") if dialect == "mysql" else text for text in for_guard]
     for_hints = list(for_guard)
@@ -89,7 +95,8 @@ def _template(tokens: list[Token], dialect: Dialect) -> _Template:
         untyped = untyped and "null" in [t.name for t in tokens[place + 1 :] if not t.blank][1:3]
         number = numbers.setdefault((token.text, untyped), len(numbers) + 1)
         for_guard[place - 1 : place + 1] = "", f":p{number}" if dialect == "sqlite" else "(NULL)"
-        for_driver[place - 1 : place + 1] = "", _PLACEHOLDERS[dialect].format(number) + ("::text" if untyped else "")
+        suffix = "::text" if untyped else (after or {}).get(token.text, "")
+        for_driver[place - 1 : place + 1] = "", _PLACEHOLDERS[dialect].format(number) + suffix
         for_hints[place - 1 : place + 1] = "", f"':{token.text}'"
     names = [name for name, _ in numbers]
     return _Template("".join(for_guard), "".join(for_driver) if numbers else "", "".join(for_hints), names)

@@ -230,6 +230,17 @@ async def test_a_fixed_query_is_not_restricted(store):
     assert (await (await store.tools(queries=queries))["clerks"].run({}, CallContext())).data["rows"] == [["SECRET"]]
 
 
+@pytest.mark.parametrize(
+    ("email", "rows"), [("c1@example.com", [[1]]), ("c1@exämple.com", []), ("é@example.com", [[2]])]
+)
+async def test_a_look_alike_detail_finds_nobody(store, email, rows):
+    store.run("UPDATE customers SET email = 'é@example.com' WHERE id = 2")
+    who = {"sql": "SELECT id FROM customers WHERE email = lower(:email)", "from_client": {"email": "email"}}
+    tools = await store.tools(scope={"customers": "email = :email"}, queries={"who": who})
+    for action, arguments in (("who", {}), ("query", {"sql": "SELECT id FROM customers"})):
+        assert (await tools[action].run(arguments, asking(email=email))).data["rows"] == rows
+
+
 async def test_a_mistake_in_the_settings_names_its_place(store):
     misspelt = '"custmer_id"' if store.dialect != "mysql" else "custmer_id"
     for settings, problem, path in [
@@ -237,6 +248,9 @@ async def test_a_mistake_in_the_settings_names_its_place(store):
         ({"scope": {"orders": f"{misspelt} <> :id"}}, "custmer_id", ("scope", "orders")),
         ({"scope": {"orders": "id = 1) OR (1 = 1"}}, "cannot be used", ("scope", "orders")),
         ({"scope": {"orders": "status = ':status'"}}, "without quotes", ("scope", "orders")),
+        ({"scope": {"orders": "customer_id = '{{ client.id }}'"}}, "or braces", ("scope", "orders")),
+        ({"scope": {"orders": "customer_id = customer_id"}}, "with itself", ("scope", "orders")),
+        ({"scope": {"orders": "total IN (SELECT total FROM staff WHERE id = :id)"}}, "itself", ("scope", "orders")),
         ({"scope": {"orders": "al"}}, "cannot be read", ("scope", "orders")),
         ({"scope": {"orders": "id = 1", "ORDERS": "all"}}, "same table", ("scope", "ORDERS")),
         ({"scope": SCOPE | {"items": "order_id IN (SELECT id FROM orders)"}}, "sees every row", ("scope", "items")),

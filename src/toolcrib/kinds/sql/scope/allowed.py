@@ -42,12 +42,13 @@ _TIMES = """
     make_date make_interval make_time make_timestamp makedate maketime minute month monthname now overlaps period_diff
     quarter sec_to_time second str_to_date strftime subdate subtime time_format time_to_sec timediff timestampadd
     timestampdiff timezone to_char to_date to_days to_timestamp unix_timestamp unixepoch utc_date utc_timestamp week
-    weekday weekofyear year yearweek
+    weekday weekofyear year yearweek daterange tsrange tstzrange
 """
 _COLLECTIONS = """
     array_append array_cat array_length array_position array_remove array_to_json array_to_string cardinality
     string_to_array json json_array json_arrayagg json_contains json_extract json_group_array json_group_object
     json_insert json_keys json_length json_object json_objectagg json_patch json_quote json_remove json_replace
+    json_pretty jsonb_pretty jsonb_path_exists jsonb_path_query_array jsonb_path_query_first
     json_type json_unquote json_valid json_value row_to_json to_json to_jsonb
 """
 _JSON = "agg array_length build_array build_object extract_path extract_path_text object_agg set strip_nulls typeof"

@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from sqlglot import exp
+
 from toolcrib.core.errors import SettingError, ToolError, suggest
+from toolcrib.kinds.sql.columns import Resolver
 from toolcrib.kinds.sql.config import SqlConfig
 from toolcrib.kinds.sql.drivers.address import Dialect
 from toolcrib.kinds.sql.guard import check
@@ -114,11 +117,14 @@ class Rules:
                 pieces[-1] += quoted(token.text[1:-1].replace('""', '"'), "sqlite")
             elif token.kind == "string" and re.fullmatch(r"':\w+'", token.text):
                 raise ToolError(f"Write {token.name} without quotes.")
+            elif "{{" in token.text:
+                raise ToolError("Write a client's detail as :name, without quotes or braces.")
             else:
                 pieces[-1] += " " if token.blank else token.text
         sql = Condition(tuple(pieces)).sql(dict.fromkeys(pieces[1::2], "(NULL)"))
         # Without brackets around it, so that it is known to close its own.
         found = References(check(f"SELECT 1 FROM {table.sql} WHERE {sql}", self.dialect), self.dialect)
+        self._check_tests(found.statement.tree)
         inner = [range(start, end) for start, end in found.closers.items() if found.keyword(start + 1) in _QUERIES]
         words = frozenset(found.code[place].name for span in inner for place in span)
         tables = [read for read in list(self._read_by(found))[1:] if read]
@@ -127,6 +133,25 @@ class Rules:
                 tables += [one for one in self._read_by(view) if one and one not in tables]
                 words |= {token.name for token in view.code}
         return Condition(tuple(pieces), frozenset(read.sql for read in tables), words)
+
+    def _check_tests(self, tree: exp.Expr) -> None:
+        """A missing colon, or a column that a subquery's table lacks, compares a row with itself, and permits all."""
+        resolver = Resolver(tree, self.whole)
+
+        def meaning(node: exp.Expr) -> tuple[int, str] | None:
+            """How many queries lie around the one that has the column, and its name there."""
+            searched = list(resolver.searched(node)) if isinstance(node, exp.Column) else []
+            for depth, sources in enumerate(searched):
+                if owners := [name for name, table in sources.items() if not table or table.column(node.name)]:
+                    return len(searched) - depth, f"{owners[0]}.{node.name}".lower()
+            return None
+
+        for test in tree.find_all(exp.EQ, exp.In):
+            other = test.args.get("query") or test.args.get("expression")
+            other = other.selects[0] if isinstance(other, exp.Subquery) and other.selects else other
+            if other and (meant := meaning(test.this)) and meant == meaning(other):
+                advice = "A detail needs a colon before it, and a subquery's table needs the column."
+                raise ToolError(f"It compares {meant[1]} with itself, which holds for every row. {advice}")
 
     def _definition(self, view: Table) -> References | None:
         with suppress(ToolError):
