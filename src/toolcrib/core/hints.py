@@ -29,10 +29,11 @@ class Lack:
 
 @dataclass(frozen=True, slots=True)
 class Examples:
-    """Worked examples on an invented database, each by its question."""
+    """Worked examples on invented tables, each by its question."""
 
     tables: str
     calls: Mapping[str, JsonObject]
+    place_tables: str
     places: Mapping[str, str]
     """What the question is about, and after a colon where that is stored, or "none"."""
 

@@ -31,7 +31,7 @@ class Small(ScriptedModel):
         self.places, self.place_requests = list(places), []
 
     async def complete(self, request):
-        if "where the database stores" not in request.messages[0].text:
+        if "no column will do" not in request.messages[0].text:
             return await super().complete(request)
         self.place_requests.append(request)
         return Reply(self.places.pop(0) if self.places else "orders: orders")

@@ -128,6 +128,15 @@ async def test_no_query_runs_for_what_the_model_knows_is_not_stored(ask):
     assert "CREATE TABLE orders" in (last := ask.place_requests[0].messages[-1].text) and last.endswith(prompt)
 
 
+async def test_about_a_stored_name_drafts_that_agree_are_shown_with_that_doubt(ask):
+    prompt, places = "What has Bar Stella spent?", ["spending: none"]
+    run, _ = await ask("analyst", prompt, COUNT, COUNT, "120.", places=places)
+    assert run.doubt == "uncertain_query" and 'may hold nothing on "spending"' in run.text
+    assert "customers.name = 'Bar Stella'" in ask.place_requests[0].messages[-1].text
+    run, _ = await ask("analyst", prompt, query("SELECT 1"), COUNT, COUNT, "No idea.", places=places)
+    assert run.doubt == "cannot_tell"
+
+
 async def test_a_follow_up_is_declined_only_if_it_is_not_stored_after_its_question_either(ask):
     history, places = [(ORDERS, "120.")], ["now: none", "orders: orders"]
     run, _ = await ask("analyst", "And now?", COUNT, COUNT, "120.", history=history, places=places)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from toolcrib.core.hints import Filter, Hints, Lack
+from toolcrib.core.hints import Filter, Hints, Lack, clue
 from toolcrib.core.messages import Call, Message
 from toolcrib.core.model import Allowed
 from toolcrib.core.table import Table
@@ -69,16 +69,19 @@ class Ballot:
 
 
 async def settle_query(drafter: Drafter, draft: Turn) -> None:
-    if subject := await _not_stored(drafter, draft.steps[0].call.name):
+    subject = await _not_stored(drafter, draft.steps[0].call.name)
+    # Where the request names something that is stored, its queries get the benefit of the doubt.
+    ballot = await vote(drafter, draft) if not subject or clue(drafter.hints.values(), drafter.request) else Ballot()
+    if subject and (ballot.lacks or not (ballot.found and ballot.is_unanimous)):
         await drafter.decline("cannot_tell", say("nothing_on", subject=subject))
-        return
-    ballot = await vote(drafter, draft)
-    if ballot.lacks and (_is_missing(drafter, ballot) or not ballot.best):
+    elif ballot.lacks and (_is_missing(drafter, ballot) or not ballot.best):
         await drafter.decline("cannot_tell", say("lacks", name=ballot.lacks[0].name))
     elif not (best := ballot.best):
         await drafter.decline("cannot_tell", say("no_query", error=ballot.errors[-1].partition(". ")[0].rstrip(".")))
     elif ballot.lacks:
         drafter.choose(best, "uncertain_query", say("note.lack", name=ballot.lacks[0].name))
+    elif subject:
+        drafter.choose(best, "uncertain_query", say("note.nothing_on", subject=subject))
     elif ballot.is_unanimous:
         drafter.choose(best)
     else:
@@ -101,8 +104,9 @@ async def _not_stored(drafter: Drafter, tool: str) -> str:
 def where_stored(drafter: Drafter, tool: str, question: str) -> Ask:
     given = drafter.hints[tool].examples
     examples = [(asked, Message("assistant", place)) for asked, place in given.places.items()]
-    focus = Focus(say("where_stored"), "", given.tables, examples)
-    return Ask(Allowed(()), alone=[Message("user", question)], focus=focus)
+    focus = Focus(say("where_stored"), "", given.place_tables, examples)
+    named = clue(drafter.hints.values(), question)
+    return Ask(Allowed(()), alone=[Message("user", f"{question}\n({named})" if named else question)], focus=focus)
 
 
 def prompts(drafter: Drafter, tool: str) -> list[Ask]:

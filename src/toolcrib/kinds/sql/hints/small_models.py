@@ -157,7 +157,7 @@ class SqlHints:
 @cache
 def _worked_examples() -> Examples:
     texts = tomllib.loads((files("toolcrib.kinds.sql") / "prompts/worked_examples.toml").read_text(encoding="utf-8"))
-    return Examples(texts["tables"], {asked: {"sql": sql} for asked, sql in texts["queries"].items()}, texts["places"])
+    return Examples(calls={asked: {"sql": sql} for asked, sql in texts.pop("queries").items()}, **texts)
 
 
 def _key(table: Table, column: Column) -> str:
