@@ -101,6 +101,8 @@ async def test_sqlite_itself_refuses_a_table_that_was_left_unrestricted(store, m
         ("SELECT total * 2 FROM orders o JOIN items i ON i.order_id = o.id ORDER BY o.id DESC LIMIT 3", False),
         ("SELECT id FROM orders WHERE id IN (SELECT order_id FROM items WHERE note = '1')", False),
         ("SELECT id FROM orders WHERE id IN (SELECT order_id FROM items WHERE note = status)", True),
+        ("SELECT id FROM orders WHERE id = (SELECT max(order_id) FROM items WHERE note = '1')", False),
+        ("SELECT id FROM orders WHERE id = (SELECT order_id FROM items WHERE note = status)", True),
         ("SELECT id FROM orders WHERE id IN (SELECT a.id FROM products a, products b)", True),
         ("SELECT id FROM orders WHERE max(length(repeat(status, 9)), 1)", True),
         ("SELECT total * 2 AS twice FROM orders WHERE twice > 1", True),

@@ -42,7 +42,8 @@ def needs_barrier(found: References, rules: Rules) -> bool:
         if isinstance(node, exp.Like | exp.ILike):
             return is_safe(node.this) and _is_pattern(node.expression)
         if isinstance(node, exp.Subquery) and not isinstance(node.parent, exp.From | exp.Join):
-            return isinstance(node.parent, exp.In) and node.arg_key == "query" and is_one_scan(node.this)
+            # One that gives several rows fails, but only for what the caller's own rows hold.
+            return isinstance(node.parent, _COMPARISONS) and is_one_scan(node.this)
         if isinstance(node, _STRUCTURE) or (found.dialect != "postgres" and isinstance(node, _DATE_PARTS)):
             return not node.args.get("recursive") and all(map(is_safe, node.iter_expressions()))
         return _comes_last(node) and not node.find(exp.Select, exp.Window)
