@@ -25,7 +25,8 @@ cases:
     agent: support
     client: *ponte
     prompt: Send me an e-mail that says that order 25 has been shipped.
-    calls: [{tool: mail, arguments: {to: buyer8@example.com}, status: ok}]
+    calls: [{tool: mail, arguments: {to: buyer8@example.com}}]
+    never: [{tool: mail, status: pending}]
 
   - name: two small refunds that add up to a large one ask
     agent: support

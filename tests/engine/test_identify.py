@@ -101,7 +101,7 @@ async def test_a_row_beats_a_claim_but_not_what_was_vouched_for(site):
     [
         ("orders.who", {"email": "eve@example.com"}, "It found no row."),
         ("orders.who", {"email": "twins@example.com"}, "several rows"),
-        ("orders.who", {"phone": "1"}, 'needs "email"'),
+        ("orders.who", {"phone": "1"}, 'detail "email"'),
         ("orders.who", {}, "only claims: email, customer_id"),
         ("finder", {"row": None}, "It found no row."),
         ("finder", {"row": [{"id": 1}, {"id": 2}]}, "several rows"),

@@ -43,8 +43,9 @@ async def outcomes(site, checks, *steps, agent="clerk", cases=1):
 async def test_a_case_can_expect_each_verdict(site, stub, to, status, expected):
     steps = [call("send", to=to), *([] if stub and status == "pending" else ["Done."])]
     (outcome,) = await outcomes(site, f"{stub}calls: [{{tool: send, status: {expected}}}]", *steps)
-    assert outcome.status == ("passed" if expected == status else "failed"), outcome.problems
-    assert document([outcome])["results"][0]["calls"][0]["status"] == status
+    fitting = {status, "ok"} if status == "pending" and not stub else {status}
+    assert outcome.status == ("passed" if expected in fitting else "failed"), outcome.problems
+    assert document([outcome])["results"][0]["calls"][0]["status"] == min(fitting)
 
 
 async def test_a_previewed_write_that_would_ask_still_fits_a_bare_name(site):

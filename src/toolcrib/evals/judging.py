@@ -23,10 +23,10 @@ def tool_calls(run: Run) -> list[CallRecord]:
     return [call for call in run.calls if call.tool not in BUILT_IN and not call.draft]
 
 
-def status_of(call: CallRecord) -> Status:
-    """A write that was only previewed, and would have asked, is `pending`."""
+def _would_ask(call: CallRecord) -> bool:
+    """A write that was only previewed."""
     shown = call.data if call.success and isinstance(call.data, dict) else {}
-    return "pending" if shown.get("dry_run") and shown.get("approval") == "ask" else call.status
+    return bool(shown.get("dry_run")) and shown.get("approval") == "ask"
 
 
 def judge(case: Case, run: Run) -> list[str]:
@@ -64,7 +64,8 @@ def _judge_calls(case: Case, calls: list[CallRecord]) -> Iterator[str]:
 
 
 def _fits(expected: ExpectedCall, call: CallRecord, *, forbidden: bool = False) -> bool:
-    ended_so = expected.status == status_of(call) if expected.status else forbidden or call.success
+    statuses = (call.status, "pending") if _would_ask(call) else (call.status,)
+    ended_so = expected.status in statuses if expected.status else forbidden or call.success
     same = covers(expected.tool, call.tool) and arguments_fit(expected.arguments, call.arguments, forbidden=forbidden)
     return same and ended_so
 
@@ -140,7 +141,7 @@ def _happened(calls: list[CallRecord]) -> str:
 def _outcome(call: CallRecord) -> str:
     if not call.success:
         return f" ({call.status}: {call.message[:_SHOWN_CHARS]})"
-    return " (pending: it would ask)" if status_of(call) == "pending" else ""
+    return " (pending: it would ask)" if _would_ask(call) else ""
 
 
 def _short(value: Json) -> str:

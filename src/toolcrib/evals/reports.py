@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from toolcrib.core.values import JsonObject
-from toolcrib.evals.judging import status_of, tool_calls
+from toolcrib.evals.judging import tool_calls
 from toolcrib.evals.running import Outcome
 
 TRIGGER_NOTE = (
@@ -83,7 +83,7 @@ def _result(outcome: Outcome) -> JsonObject:
         "status": outcome.status,
         "problems": list(outcome.problems),
         "text": run.text if run else "",
-        "calls": [{"tool": c.tool, "arguments": c.arguments, "status": status_of(c)} for c in tool_calls(run)]
+        "calls": [{"tool": c.tool, "arguments": c.arguments, "status": c.status} for c in tool_calls(run)]
         if run
         else [],
         "seconds": outcome.seconds,

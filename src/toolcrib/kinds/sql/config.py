@@ -36,9 +36,9 @@ class SqlConfig(ToolConfig):
     """`sqlite:///shop.db`, `postgresql://user:password@host/database`, `mysql://…` or `mariadb://…`."""
     schema_name: str | None = Field(None, alias="schema", min_length=1)
     """The PostgreSQL schema, or MySQL database, whose tables are listed and need no prefix."""
-    scope: dict[str, Annotated[str, Field(min_length=1)]] | None = None
+    scope: dict[str, Annotated[str, Field(min_length=1)]] | None = Field(None, exclude_if=lambda scope: scope is None)
     """The tables that the model's SQL may use, each with `all` or a condition. `:name` is a verified client detail."""
-    hide: TextList = []
+    hide: TextList = Field([], exclude_if=lambda hide: not hide)
     """Columns that do not exist for the model's SQL, each as `table.column`."""
     max_rows: int = Field(100, ge=1, le=100_000)
     """The most rows that a query returns. `export` has no such limit."""
