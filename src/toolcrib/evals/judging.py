@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from toolcrib.core.documents import CallRecord, Run
-from toolcrib.core.results import Status
 from toolcrib.core.tool_names import BUILT_IN
 from toolcrib.core.values import Json, dump, parse
 from toolcrib.evals.cases import Answer, Case, ExpectedCall
