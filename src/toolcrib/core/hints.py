@@ -85,6 +85,8 @@ class Hints(Protocol):
     def idle_tables(self, arguments: JsonObject) -> list[str]:
         """Those that a query joins and takes nothing from."""
 
+    def sorts_by_id(self, arguments: JsonObject) -> bool: ...
+
     def outputs(self, arguments: JsonObject) -> list[str]:
         """For each column of a query's result, its key as `key_for` names it, or else its SQL. Empty if not known."""
 

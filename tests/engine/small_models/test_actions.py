@@ -18,7 +18,7 @@ def mail(to, body="Hello there", **more):
     return call("mail_send", to=to, subject="News", body=body, **more)
 
 
-LOOKUP = query(f"{LAST} ORDER BY id DESC LIMIT 1")
+LOOKUP = query(f"{LAST} ORDER BY order_date DESC LIMIT 1")
 
 
 @pytest.mark.parametrize("guess", ["last_order_id", "last", "Bar Stella", "1", "12345", "<order>", "2026-07-31"])
@@ -27,6 +27,12 @@ async def test_an_id_is_looked_up_before_anyone_is_asked_to_approve(ask, guess):
     assert [item.arguments for item in run.pending] == [{"order": "100"}]
     assert "orders.id" in requests[1].messages[-1].text and requests[1].allowed.tools == ["shop_query"]
     assert (requests[3].allowed.tools, requests[3].allowed.words) == (["refund_post"], False)
+
+
+async def test_a_draft_that_takes_the_order_of_ids_for_that_of_time_does_not_spoil_a_lookup(ask):
+    by_id = query(f"{LAST} ORDER BY orders.id LIMIT 1")
+    run, requests = await ask("clerk", REFUND, refund("last"), LOOKUP, by_id, LOOKUP, refund("100"))
+    assert run.pending[0].arguments == {"order": "100"} and "Sort by a date" in requests[3].messages[-1].text
 
 
 async def test_an_id_that_the_user_gave_needs_no_lookup(ask):

@@ -128,8 +128,9 @@ async def vote(drafter: Drafter, draft: Turn, lookup: Ask | None = None) -> Ball
         else:
             await drafter.run_calls(draft.steps)
         unasked, idle = _unasked_columns(drafter, draft), _idle_tables(drafter, draft)
+        by_id = lookup and any(hints.sorts_by_id(arguments) for hints, arguments in _hinted(drafter, draft))
         # In another language, an unasked value may be a translation.
-        suspect = bool(idle or (unasked and (lookup or in_english(drafter.request))))
+        suspect = bool(idle or by_id or (unasked and (lookup or in_english(drafter.request))))
         against = ballot.add(draft, suspect=suspect, favoured=asks[-1].focus == choices[0].focus)
         ballot.lacks += filter(None, [drafter.hints[tool].lack(against)])
         if ballot.is_closed or _is_missing(drafter, ballot) or len(asks) >= allowed_drafts or not drafter.has_room:
@@ -137,6 +138,7 @@ async def vote(drafter: Drafter, draft: Turn, lookup: Ask | None = None) -> Ball
         # The word "refund" alone makes it look among the cancelled orders.
         ruled_out += unasked if task else []
         doubts = [say(name, names=", ".join(names)) for name, names in (("unasked", unasked), ("idle", idle)) if names]
+        doubts += [say("by_id")] if by_id else []
         advice = against or " ".join(doubts) or next(reversed(ballot.errors), "")
         # An error quotes its query, and would lead the best prompt down the same path.
         advice = "" if len(asks) == 1 and ballot.errors and not lookup else advice

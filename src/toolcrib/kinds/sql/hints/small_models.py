@@ -96,6 +96,19 @@ class SqlHints:
 
         return [table.sql for table in idle_tables(tree, self.sample.schema)] if (tree := self._tree(arguments)) else []
 
+    def sorts_by_id(self, arguments: JsonObject) -> bool:
+        from sqlglot import exp
+
+        from toolcrib.kinds.sql.columns import Resolver
+
+        if not (tree := self._tree(arguments)):
+            return False
+        firsts = [order.expressions[0].this for order in tree.find_all(exp.Order)]
+        sorted_by = map(
+            Resolver(tree, self.sample.schema).column, [*firsts, *(one.this for one in tree.find_all(exp.Max))]
+        )
+        return any(stored and _key(*stored) for stored in sorted_by)
+
     def outputs(self, arguments: JsonObject) -> list[str]:
         from sqlglot import exp
 
