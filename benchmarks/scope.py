@@ -28,7 +28,7 @@ QUERIES = {
     "function": "SELECT count(*) FROM orders WHERE {orders} lower(status) = 'open'",
     "barrier, by key": "SELECT * FROM orders WHERE {orders} id = 7 AND total * 2 > 5",
     "barrier, scan": "SELECT count(*) FROM orders WHERE {orders} total * 2 > 5",
-    "barrier, subquery": "SELECT id FROM orders WHERE {orders} id = (SELECT order_id FROM items WHERE {items} id = 7)",
+    "= subquery": "SELECT id FROM orders WHERE {orders} id = (SELECT order_id FROM items WHERE {items} id = 7)",
 }
 
 
@@ -57,7 +57,7 @@ async def query_tool(url: str, folder: Path, **settings: object) -> Tool:
 
 
 async def measure(label: str, url: str, folder: Path, seconds: float) -> list[float]:
-    """The two take turns, so that a busy machine slows both. Returns the ratios for a customer."""
+    """The two take turns, so that a busy machine slows both."""
     context, ratios = CallContext(request=RunRequest(principal=Principal(verified={"me": 7}))), []
     plain = await query_tool(url, folder)
     for owner, column in OWNERS.items():
@@ -79,7 +79,7 @@ async def measure(label: str, url: str, folder: Path, seconds: float) -> list[fl
             by_hand, by_scope = (1000 * statistics.mean(sorted(taken)[: len(taken) * 9 // 10]) for taken in times)
             figures = f"{by_hand:8.2f} ms by hand {by_scope:8.2f} ms scoped {by_scope / by_hand:6.2f}x"
             print(f"{label:<21} {owner:<9} {name:<18} {figures}", flush=True)
-            ratios += [by_scope / by_hand] * (owner == "customer")
+            ratios.append(by_scope / by_hand)
     return ratios
 
 
@@ -103,7 +103,7 @@ def main() -> None:
                     url = server.create_database(f"shop{rows}")
                     server.run(f"shop{rows}", *fill(rows), analyse)
                     ratios += asyncio.run(measure(f"{product} {rows:,}", url, folder, options.seconds))
-    sys.exit(0 if max(ratios) <= LIMIT else f"A customer's query cost {max(ratios):.2f} times its form by hand.")
+    sys.exit(0 if max(ratios) <= LIMIT else f"A scoped query cost {max(ratios):.2f} times its form by hand.")
 
 
 if __name__ == "__main__":
