@@ -1,6 +1,7 @@
 """`Workspace.follow`, the one way to wait for a run that is going."""
 
 import asyncio
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
@@ -127,3 +128,28 @@ async def test_a_reader_gets_the_error_that_breaks_a_run_off(site, monkeypatch, 
         await asyncio.wait([job.task])
         with pytest.raises(ToolcribError, match="disk is full"):
             await asyncio.wait_for(_all(reader), 30)
+
+
+async def test_text_from_another_node_is_heard_though_the_journal_already_shows_the_end(tmp_path):
+    hearers = []
+
+    @asynccontextmanager
+    async def subscribe(_, hear):
+        hearers.append(hear)
+        yield
+
+    async with aclosing(Journal(tmp_path / "journal.db")) as journal:
+        recorder = Recorder(journal)
+        run = recorder.start("r", RunRequest(agent="a", session="s").to_event() | {"root_id": "r"})
+        await recorder.commit()
+        reader = following.follow(journal, "r", following.Feed(), subscribe, 60)
+        await anext(reader)
+        recorder.note(run, "run.resumed", {})
+        recorder.note(run, "run.finished", {"status": "completed", "text": "Hi"})
+        await recorder.commit()
+        (hear,), text = hearers, Event("r", 0, "text", {"text": "Hi"}, 0)
+        hear(following.Announcement("r", 2))
+        await anext(reader)
+        for item in (following.Announcement("r", 2, text, 0, True), following.Announcement("r", 3)):
+            asyncio.get_running_loop().call_soon(hear, item)
+        assert [event.type async for _, event in reader] == ["text", "run.finished"]

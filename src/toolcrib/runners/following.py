@@ -168,7 +168,9 @@ async def follow(
                         yield numbered
                         spoke = time.monotonic()
                 # A run that waits is driven from before its decision is stored.
-                if not (driven := feed.drives(run_id)) and cursor.status not in going:
+                driven = feed.drives(run_id)
+                # The journal may show the end before the last of the text has been heard.
+                if not (driven or cursor.status in going or (subscribe and cursor.is_ahead)):
                     break
                 if inbox.woken or time.monotonic() >= spoke + quiet_seconds:
                     inbox.woken, spoke = False, time.monotonic()
@@ -197,6 +199,11 @@ class _Cursor:
         self._places: dict[str, tuple[int, int]] = {}
         """By run: the last stored event that was released, and the piece that comes next."""
         self._mid_reply: set[str] = set()
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether it has read events that have yet to be announced."""
+        return bool(self._held)
 
     async def take(self, item: Announcement | None) -> list[Numbered]:
         if item is None:
