@@ -24,5 +24,9 @@ class Table:
         extra = {key: value for key, value in data.items() if key not in ("columns", "rows")}
         return Table([str(name) for name in columns], rows, extra)
 
+    def records(self) -> list[JsonObject]:
+        """Each row by its columns' names. Of two columns with one name, the last is kept."""
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
     def to_dict(self) -> JsonObject:
         return {"columns": self.columns, "rows": self.rows, **self.extra}

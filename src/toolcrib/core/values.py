@@ -111,6 +111,14 @@ def scalars(value: Json) -> Iterator[str]:
         yield str(value)
 
 
+def keys(value: Json) -> Iterator[str]:
+    """Those of each object in `value`."""
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from keys(item)
+
+
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
     """A copy of `value` with `change` applied to every string, keys included."""
     if isinstance(value, str):

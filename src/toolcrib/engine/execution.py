@@ -52,17 +52,14 @@ def failure(tool: Tool, error: BaseException, client_secrets: Secrets | None = N
         return Result("unknown" if isinstance(error, OutcomeUnknown) else "error", str(error))
     _log.error('The tool "%s" raised an exception.', tool.address, exc_info=error, extra={"secrets": client_secrets})
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    if _may_have_arrived(error):
-        return Result("unknown", message)
-    return Result("error", message) if _never_left(error) else Crash("error", message)
+    chain = list(_causes(error))
+    if isinstance(chain[-1], ConnectionRefusedError | socket.gaierror):
+        return Result("error", message)
+    return Result("unknown", message) if _may_have_arrived(chain) else Crash("error", message)
 
 
-def _never_left(error: BaseException) -> bool:
-    return isinstance([*_causes(error)][-1], ConnectionRefusedError | socket.gaierror)
-
-
-def _may_have_arrived(error: BaseException) -> bool:
-    for cause in () if _never_left(error) else _causes(error):
+def _may_have_arrived(chain: list[BaseException]) -> bool:
+    for cause in chain:
         if any(word in kind.__name__ for kind in type(cause).__mro__ for word in _LOST_IN_TRANSIT):
             return True
         for holder in (cause, getattr(cause, "response", None)):

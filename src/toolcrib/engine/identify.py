@@ -99,7 +99,7 @@ def _only_row(data: Json) -> JsonObject:
     if table := Table.of(data):
         if len(set(table.columns)) < len(table.columns):
             raise ToolError("Two of its columns have the same name. Give each its own, with AS.")
-        rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        rows = table.records()
     if len(rows) > 1 or (table and table.extra.get("truncated")):
         raise ToolError("It found several rows, and it has to find one.")
     if not isinstance(row := rows[0] if rows else {}, dict):

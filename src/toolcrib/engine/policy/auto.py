@@ -8,10 +8,10 @@ from functools import partial
 from toolcrib.core.documents import TracedKind, TracedValue
 from toolcrib.core.threads import in_thread
 from toolcrib.core.tools import Tool
-from toolcrib.core.values import Json, JsonObject, scalars
+from toolcrib.core.values import Json, JsonObject, keys, scalars
 from toolcrib.engine.policy.links import links
 from toolcrib.engine.policy.matching import key, stands_in
-from toolcrib.engine.policy.origins import Origins, Source, from_a_model, keys, texts
+from toolcrib.engine.policy.origins import Origins, Source, from_a_model, texts
 from toolcrib.engine.state import RunState
 from toolcrib.manifest import Manifest
 from toolcrib.privacy import find

@@ -12,7 +12,7 @@ from toolcrib.core.documents import ValueOrigin
 from toolcrib.core.request import HISTORY_RUNS, RunRequest
 from toolcrib.core.table import Table
 from toolcrib.core.threads import in_thread
-from toolcrib.core.values import Json, dump, scalars, whole_numbers
+from toolcrib.core.values import Json, dump, keys, scalars, whole_numbers
 from toolcrib.engine.policy.matching import key, spellings, stands_in
 from toolcrib.engine.state import RunState, Step, fold
 from toolcrib.journal import Journal
@@ -177,13 +177,6 @@ def texts(value: Json) -> Iterator[str]:
     return filter(None, scalars(whole_numbers(value)))
 
 
-def keys(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from keys(item)
-
-
 def from_a_model(request: RunRequest) -> bool:
     """Whoever calls over MCP or A2A, or forwards a request, is another agent, and may have been misled too."""
     return request.origin.channel in ("mcp", "a2a") or bool(request.origin.via)
@@ -202,7 +195,7 @@ def _who(run: RunState) -> tuple[str | None, str]:
 def _vouched(data: Json, fields: bool | Sequence[str]) -> Iterator[str]:
     """The values of a result that `trusted_output` covers."""
     if table := Table.of(data):
-        data = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        data = table.records()
     if isinstance(fields, bool):
         yield from texts(data)
     elif isinstance(data, dict):

@@ -13,7 +13,7 @@ from typing import Literal
 from toolcrib.core.hints import Hints
 from toolcrib.core.table import Table
 from toolcrib.core.tools import Tool
-from toolcrib.core.values import Json, JsonObject, scalars
+from toolcrib.core.values import JsonObject, keys, scalars
 from toolcrib.engine.small_models.numbers import figures, numbers, readings
 from toolcrib.engine.state import RunState, Step
 from toolcrib.search.words import spaced
@@ -97,7 +97,7 @@ class Sources:
         """The message of a query may repeat a value that it did not find."""
         assert step.result
         message = "" if step.call.name in self._hints else step.result.message
-        return "\n".join([message, *_keys(step.result.data), *scalars(step.result.data)]).casefold()
+        return "\n".join([message, *keys(step.result.data), *scalars(step.result.data)]).casefold()
 
     def _kind(self, name: str, text: str, key: str, documented: str) -> Kind | None:
         parts, words = spaced(name).casefold().split(), text.split()
@@ -161,13 +161,6 @@ class Sources:
         places = (place for hints in self._hints.values() for place in hints.named_values(text))
         own = not is_id and ("@" in text or any(f"{key.rpartition('.')[0]}." in place for place in places))
         return own or (" " not in text and any(map(str.isdigit, text)))
-
-
-def _keys(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _keys(item)
 
 
 def _stands_in(value: str, text: str) -> bool:

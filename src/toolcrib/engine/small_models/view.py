@@ -122,7 +122,7 @@ def _brief_result(document: Json) -> Json:
             return {"status": "ok", "message": "Done, as a dry run."}
         case {"status": "ok", "data": data, **rest} if table := Table.of(data):
             if 0 < len(table.rows) <= FEW_ROWS and len(set(table.columns)) == len(table.columns):
-                return {"rows": [dict(zip(table.columns, row, strict=True)) for row in table.rows], **rest}
+                return {"rows": table.records(), **rest}
             more = {"more_rows": len(table.rows[_READ_ROWS:])} if table.rows[_READ_ROWS:] else {}
             count = {} if table.extra.get("truncated") else {"row_count": len(table.rows)}
             return {"columns": table.columns, "rows": table.rows[:_READ_ROWS], **more, **count, **rest}
